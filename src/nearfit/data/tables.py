@@ -23,7 +23,7 @@ _READ_CSV = """FROM read_csv(?, header = false, all_varchar = true, null_padding
     parallel = false, max_line_size = 64000000)"""
 
 
-def read_delimited(path: Path) -> pd.DataFrame:
+def read_delimited(path: Path, encoding: str | None = None) -> pd.DataFrame:
     """A CSV or TSV file in any usual encoding and dialect."""
     import chardet
     import duckdb
@@ -31,7 +31,7 @@ def read_delimited(path: Path) -> pd.DataFrame:
 
     raw = path.read_bytes()
     era = chardet.EncodingEra.MODERN_WEB
-    encoding = chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"]
+    encoding = encoding or chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"]
     if not encoding:
         raise DataError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
     text = re.sub(r"\r\n?", "\n", raw.decode(encoding)).lstrip("\ufeff")
