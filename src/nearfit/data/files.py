@@ -23,7 +23,17 @@ _SIGNATURES = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 
 
-def read_file(path: Path, layer: str | None) -> pd.DataFrame:
+def files_of(path: Path) -> list[Path]:
+    """Every file on disk that reading ``path`` uses."""
+    if path.is_dir():
+        return sorted(part for part in path.rglob("*") if part.is_file())
+    if path.suffix.lower() != ".shp" or not path.parent.is_dir():
+        return [path]
+    names = {path.stem.lower() + suffix for suffix in _SHAPEFILE_PARTS}
+    return [path, *(p for p in path.parent.iterdir() if p.name.lower() in names and p != path)]
+
+
+def read_file(path: Path, layer: str | None, encoding: str | None = None) -> pd.DataFrame:
     """The table in a local file, as a GeoDataFrame when the format holds geometry."""
     try:
         _require_file(path)
@@ -44,7 +54,7 @@ def read_file(path: Path, layer: str | None) -> pd.DataFrame:
             )
         if layer is not None:
             raise DataError(f"{path.name} has no layers or sheets. Leave out --layer.")
-        return read_delimited(path) if suffix in _DELIMITED else _read_parquet(path)
+        return read_delimited(path, encoding) if suffix in _DELIMITED else _read_parquet(path)
     except DataError:
         raise
     except (OSError, ValueError, RuntimeError, zipfile.BadZipFile) as error:
