@@ -1,0 +1,188 @@
+"""The cells of an input as they came, so that what was not computed is written back unchanged.
+
+A reader calls ``keep`` last, once the frame has its final rows, names and ``attrs``:
+
+- Text and sheets: ``keep(frame, raw)``. ``raw`` holds each cell's text (null or "" for an empty
+  one) in the frame's rows and columns, matched by position. Arrow strings take the least memory.
+- A format's own row id (a GeoPackage's ``fid``, an ``OBJECTID``, GeoJSON feature ids) becomes an
+  ordinary column, so that it follows its row everywhere, and is named with
+  ``keep(frame, feature_id="fid")``. It has the format's name for it; GeoJSON's is ``id``, with
+  ``_`` added while a property has that name. Writers make it the row id again.
+- A property that holds lists, objects or values of mixed types becomes a column of JSON text
+  (``json.dumps`` of every value that is not null), named with ``keep(frame, json_columns=[...])``.
+- Whole numbers with blanks among them are pandas' ``Int64``, never floats. They need no record.
+
+The record stands in ``attrs`` beside, not among, the facts that a saved model holds. It is never
+copied, and pickle and JSON see only a short token. A column is restored only while it still holds
+what was read under the same row labels, so a frame may be cut, sorted or changed freely.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+
+KEY = "nearfit_as_read"
+
+# Before pandas 3, a change in place reaches shallow copies too.
+_DEEP = int(pd.__version__.partition(".")[0]) < 3
+
+# A column's name, and how many columns before it have the same.
+_Name = tuple[Hashable, int]
+
+
+@dataclass(frozen=True)
+class _Column:
+    held: pd.Series
+    """What the frame holds unless somebody has changed it."""
+    values: pd.Series
+    """The same before any code was blanked."""
+    text: pd.Series | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    columns: Mapping[_Name, _Column] = field(default_factory=dict)
+    feature_id: str | None = None
+    json_columns: tuple[Hashable, ...] = ()
+
+
+class _Token(str):
+    """Text to whatever stores or compares ``attrs``, and the owner of a record."""
+
+    record: Record
+
+    def __deepcopy__(self, memo: Any) -> "_Token":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def keep(
+    frame: pd.DataFrame,
+    raw: pd.DataFrame | None = None,
+    *,
+    feature_id: str | None = None,
+    json_columns: Iterable[str] = (),
+) -> pd.DataFrame:
+    """Record on ``frame``, which is also returned, how its cells came. See the module's text."""
+    columns = {}
+    if raw is not None:
+        if raw.shape != frame.shape:
+            raise ValueError(f"The cells have the shape {raw.shape}, the frame {frame.shape}.")
+        for name, (_, typed), (_, cells) in zip(
+            _names(frame), frame.items(), raw.items(), strict=True
+        ):
+            text = cells.astype("string[pyarrow]").set_axis(frame.index)
+            if not _spells(typed, text):
+                held = typed.copy(deep=_DEEP)
+                columns[name] = _Column(held, held, text)
+    _attach(frame, Record(columns, feature_id, tuple(json_columns)))
+    return frame
+
+
+def record_of(frame: pd.DataFrame) -> Record:
+    return getattr(frame.attrs.get(KEY), "record", Record())
+
+
+def keep_before_blanking(frame: pd.DataFrame, position: int, blanked: pd.Series) -> None:
+    """Remember the codes of a column that is about to be replaced by ``blanked``."""
+    record, name = record_of(frame), _names(frame)[position]
+    series, column = frame.iloc[:, position], record.columns.get(name)
+    if column is None or (rows := _rows(column, series)) is None:
+        values, text = series.copy(deep=_DEEP), None
+    else:
+        values = column.values.iloc[rows]
+        text = None if column.text is None else column.text.iloc[rows]
+    changed = _Column(blanked.copy(deep=_DEEP), values, text)
+    _attach(frame, replace(record, columns={**record.columns, name: changed}))
+
+
+def keep_joined(
+    joined: pd.DataFrame, other: pd.DataFrame, rows: np.ndarray, names: Mapping[Any, Any]
+) -> None:
+    """Add ``other``'s record to that of ``joined``, which has its ``rows`` (-1 for none) and
+    its columns under new ``names``."""
+    record, theirs = record_of(joined), record_of(other)
+    columns = dict(record.columns)
+    for (name, repeat), (_, series) in zip(_names(other), other.items(), strict=True):
+        column = theirs.columns.get((name, repeat))
+        if name in names and column and (own := _rows(column, series)) is not None:
+            held, values, text = (
+                None if part is None else matched(part.iloc[own], rows).set_axis(joined.index)
+                for part in (column.held, column.values, column.text)
+            )
+            columns[names[name], repeat] = _Column(held, values, text)
+    as_json = [names[name] for name in theirs.json_columns if name in names]
+    _attach(joined, replace(record, columns=columns, json_columns=(*record.json_columns, *as_json)))
+
+
+def matched(series: pd.Series, rows: np.ndarray) -> pd.Series:
+    """The cells at the positions ``rows``, blank at -1. Whole numbers stay exact."""
+    if series.dtype.kind in "iub" and (rows < 0).any():
+        series = series.convert_dtypes()
+    return series.reset_index(drop=True).reindex(rows)
+
+
+def restored(frame: pd.DataFrame, as_text: bool) -> pd.DataFrame:
+    """The frame with its input's cells as they came: their text, or for a format with types
+    their values."""
+    columns, table = record_of(frame).columns, frame.copy(deep=False)
+    for position, (name, (_, series)) in enumerate(zip(_names(frame), frame.items(), strict=True)):
+        if (column := columns.get(name)) is None or (rows := _rows(column, series)) is None:
+            continue
+        if as_text and column.text is not None:
+            cells = column.text
+        elif series.dtype.name == "geometry":
+            continue
+        else:
+            cells = _whole_if_written_so(column)
+        table.isetitem(position, cells.iloc[rows].set_axis(frame.index))
+    return table
+
+
+def _whole_if_written_so(column: _Column) -> pd.Series:
+    """A blank among whole numbers makes floats of them, which they were not."""
+    if column.text is None or column.values.dtype.kind != "f":
+        return column.values
+    filled = column.text[column.values.notna().to_numpy()]
+    whole = len(filled) and filled.str.fullmatch(r"-?\d{1,15}").all()
+    return column.values.convert_dtypes() if whole else column.values
+
+
+def _attach(frame: pd.DataFrame, record: Record) -> None:
+    token = _Token(uuid4().hex)
+    token.record = record
+    frame.attrs = {**frame.attrs, KEY: token}
+
+
+def _names(frame: pd.DataFrame) -> list[_Name]:
+    seen: dict[Hashable, int] = {}
+    names = []
+    for name in frame.columns:
+        seen[name] = seen.get(name, -1) + 1
+        names.append((name, seen[name]))
+    return names
+
+
+def _spells(typed: pd.Series, text: pd.Series) -> bool:
+    """Whether writing the column gives its text again, so that nothing need be kept."""
+    if typed.dtype.kind in "iu":
+        typed = typed.astype(f"{typed.dtype.name.lower().removesuffix('[pyarrow]')}[pyarrow]")
+    elif pd.api.types.infer_dtype(typed) != "string":
+        return False
+    return bool((typed.astype("string[pyarrow]").fillna("") == text.fillna("")).all())
+
+
+def _rows(column: _Column, series: pd.Series) -> np.ndarray | None:
+    """Where the series' cells stand in the record, or None if any has changed since."""
+    labels = column.held.index
+    if labels.equals(series.index):
+        rows = np.arange(len(labels))
+    elif not labels.is_unique or ((rows := labels.get_indexer(series.index)) < 0).any():
+        return None
+    return rows if column.held.iloc[rows].set_axis(series.index).equals(series) else None
