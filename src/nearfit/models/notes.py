@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit.data.cells import counted
+from nearfit.data.cells import counted, row_number
 from nearfit.data.dates import coded_dates_note
 from nearfit.resampling.sample import Sample
 
@@ -18,9 +18,25 @@ def data_notes(sample: Sample, with_weights: bool) -> tuple[str, ...]:
             for reason, count in sample.design.dropped.items()
         ),
         *sample.design.notes,
+        *twin_notes(sample),
         *(coded_dates_note(sample.source[time]) if time in sample.source else ()),
         *((*sample.graph.notes, *_islands(sample)) if with_weights else ()),
     )
+
+
+def twin_notes(sample: Sample) -> list[str]:
+    if sample.twins is None or not len(copies := sample.copies):
+        return []
+    rows = sample.design.rows
+    twins = sample.twins[rows]
+    first = copies[0], np.argmax(twins == twins[copies[0]])
+    copy, original = (row_number(sample.source, rows[position]) for position in first)
+    return [
+        f"Found {counted(len(copies))} with the same values as an earlier row in all that the "
+        f"model uses (row {copy} repeats row {original}), as after a double append or a join. "
+        "Such twins are held out together and are not each other's neighbours, but each counts "
+        "in the fit, which can make standard errors too small. If they are copies, remove them."
+    ]
 
 
 def _islands(sample: Sample) -> list[str]:

@@ -61,6 +61,10 @@ def _extended(sample: Sample, targets: Targets, weights: Any) -> Graph:
             places = Locations(xy, places.metric, crs=places.crs)
         else:
             places = None
+    units = None
+    if sample.twins is not None:
+        known = targets.units(sample)
+        units = np.append(sample.units, np.where(known < 0, sample.n + np.arange(len(rows)), known))
     try:
         graph = build_graph(
             weights,
@@ -71,6 +75,7 @@ def _extended(sample: Sample, targets: Targets, weights: Any) -> Graph:
             weights_id=setting.weights_id,
             scaling=sample.graph.scaling,
             ordering=ordering,
+            units=units,
         )
     except DataError as error:
         raise DataError(

@@ -60,6 +60,14 @@ class Targets:
         column = sample.setting.id
         return self.frame[column].to_numpy() if column in self.frame.columns else None
 
+    def units(self, sample: Sample) -> Ints:
+        """The sample's unit that each row's id names, or -1."""
+        if (ids := self.ids(sample)) is None or sample.ids is None:
+            return np.full(len(self), -1)
+        first = np.unique(sample.id_codes, return_index=True)[1]
+        found = pd.Index(sample.ids[first], dtype=object).get_indexer(ids.astype(object))
+        return np.append(sample.units[first], -1)[found]
+
     def take(self, positions: Ints | Bools | slice) -> "Targets":
         return Targets(self.source, self.places, self.rows[positions], self.weights)
 

@@ -14,9 +14,11 @@ from nearfit.data.dates import Times, parse_times
 from nearfit.data.design import Design, build_design
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
+from nearfit.numerics.canonical import inverse, sorted_rows
 from nearfit.numerics.least_squares import new_directions
 from nearfit.numerics.repeated import RepeatedSystem
 from nearfit.numerics.system import SpatialSystem
+from nearfit.resampling.twins import find_twins, merged
 from nearfit.space.build import build_graph
 from nearfit.space.graph import Graph
 from nearfit.space.locations import Locations
@@ -55,6 +57,7 @@ class Sample:
     setting: Setting
     is_fold: bool = False
     wide: bool = False  # whether the terms may outnumber the rows
+    twins: Ints | None = None  # for each row of the source, a number that only its copies share
 
     @property
     def n(self) -> int:
@@ -104,7 +107,7 @@ class Sample:
     def graph(self) -> Graph:
         if self.setting.panel:
             return graph_of_rows(self.unit_graph, self.layout, self.frame.index)
-        return self._build(build_graph, self.design.rows)
+        return self._build(partial(build_graph, units=self.repeated_units), self.design.rows)
 
     @cached_property
     def unit_graph(self) -> Graph:
@@ -116,7 +119,8 @@ class Sample:
         setting, weights, note = self.setting, self.setting.weights, None
         if reaches_to_range(weights):
             residuals = ols_residuals(self.y - self.offset, self.X)
-            weights, note = range_recipe(weights, residuals, self.locations, self.ids, setting.seed)
+            units = self.repeated_units
+            weights, note = range_recipe(weights, residuals, self.locations, units, setting.seed)
         graph = build(
             weights,
             self.source,
@@ -148,7 +152,7 @@ class Sample:
         time = self.column(self.setting.time)
         if (blank := np.flatnonzero(np.isnan(self.times.values))).size:
             raise DataError(f"{self.label(blank[0])} has a row with no {time.name}. Leave it out.")
-        layout = Layout.of(self.units, self.times.values)
+        layout = Layout.of(self.id_codes, self.times.values)
         if len(layout.repeats):
             first = layout.repeats[0]
             raise DataError(
@@ -169,9 +173,45 @@ class Sample:
         return self.column(self.setting.id).to_numpy() if self.setting.id else None
 
     @cached_property
-    def units(self) -> Ints:
-        """The ids numbered from 0 in order of appearance; without ids each row is a unit."""
+    def id_codes(self) -> Ints:
+        """The ids numbered from 0 in order of appearance; without ids each row has its own."""
         return np.arange(self.n) if self.ids is None else pd.factorize(self.ids)[0]
+
+    @cached_property
+    def units(self) -> Ints:
+        """What is held out whole, numbered from 0 as it appears: an id's rows, and their twins."""
+        if self.twins is None or self.setting.panel:
+            return self.id_codes
+        return merged(self.id_codes, self.twins[self.design.rows])
+
+    @property
+    def copies(self) -> Ints:
+        """The positions of the rows that repeat an earlier one."""
+        if self.twins is None:
+            return np.arange(0)
+        return np.flatnonzero(pd.Index(self.twins[self.design.rows]).duplicated())
+
+    def without_copies(self) -> "Sample":
+        """One of each set of twins, in the same columns."""
+        kept, design = np.delete(np.arange(self.n), self.copies), self.design
+        offset = None if design.offset is None else design.offset[kept]
+        design = replace(design, y=self.y[kept], X=self.X[kept], rows=design.rows[kept])
+        return replace(self, design=replace(design, offset=offset))
+
+    @property
+    def repeated_units(self) -> Ints | None:
+        """The units, or None if each is one row."""
+        return self.units if self.units.max() + 1 < self.n else None
+
+    @cached_property
+    def order(self) -> Ints:
+        """The rows sorted by place, terms and outcome. Whatever follows chance takes them so."""
+        places = [] if self.places is None else [self.locations.xy]
+        return sorted_rows(*places, self.X, self.offset, self.y)
+
+    def in_order(self, groups: Ints) -> Ints:
+        """The rows' ``groups``, numbered afresh as they first appear in `order`."""
+        return pd.factorize(groups[self.order])[0][inverse(self.order)]
 
     @cached_property
     def times(self) -> Times:
@@ -232,6 +272,18 @@ class Sample:
         return replace(self, design=design)
 
 
+def _twins(
+    frame: pd.DataFrame, places: Locations | None, design: Design, more: Iterable[str]
+) -> Ints | None:
+    names = dict.fromkeys(cells.find_column(frame, n) for n in (*design.encoder.columns, *more))
+    found = find_twins(design.y, frame[list(names)], places, design.rows)
+    if found is None:
+        return None
+    twins = np.arange(len(frame)) + len(found)
+    twins[design.rows] = found
+    return twins
+
+
 def build_sample(
     formula: str,
     frame: pd.DataFrame,
@@ -249,6 +301,7 @@ def build_sample(
     )
     places = Locations.from_frame(frame)
     unusable: dict[str, Bools] = {} if places is None else {"blank location": places.blank}
+    columns = tuple(columns)
     for name in filter(None, (setting.id, setting.time, *columns)):
         values = frame[cells.find_column(frame, name)]
         unusable[f"blank {name}"] = (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
@@ -261,7 +314,8 @@ def build_sample(
             keep_blank_predictors=keep_blank_predictors,
             wide=wide,
         )
-        return Sample(frame, places, design, setting, wide=wide)
+        twins = _twins(frame, places, design, filter(None, (setting.time, *columns)))
+        return Sample(frame, places, design, setting, wide=wide, twins=twins)
 
     sample = usable()
     # On a one-way graph, dropping an island can strand the rows that pointed to it.

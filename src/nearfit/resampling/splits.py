@@ -232,7 +232,7 @@ class ColumnSplit(Split):
         remedy = "Choose another column, or fewer folds."
         grouping.require_groups(count, k, f"levels of {self.name}", remedy)
         folds = _partition(levels if count == k else grouping.deal(levels, k, rows.random()))
-        return folds if rows.ids is None else [self._without_tested(f, rows.units) for f in folds]
+        return [self._without_tested(f, rows.units) for f in folds] if rows.has_units else folds
 
     def _without_tested(self, fold: Fold, units: Ints) -> Fold:
         train = fold.train[~np.isin(units[fold.train], units[fold.test])]
@@ -341,7 +341,7 @@ def _gaps(rows: Rows, fold: Fold) -> Floats:
     """For each training row, how close its unit comes to a test row."""
     places = rows.locations
     gaps = nearest(places.take(fold.test), 1, places.take(fold.train))[0][:, 0]
-    if rows.ids is None:
+    if not rows.has_units:
         return gaps
     closest = np.full(len(rows), np.inf)
     np.minimum.at(closest, rows.units[fold.train], gaps)

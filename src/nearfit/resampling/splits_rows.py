@@ -31,6 +31,7 @@ class Rows:
     seed: int
     residual_range: Callable[[], float]
     times: Callable[[], Floats]
+    twinned: Ints | None = None  # each row's unit, where copies of a row have joined some
 
     @classmethod
     def of_sample(cls, sample: Sample, seed: int | None = None) -> "Rows":
@@ -42,6 +43,7 @@ class Rows:
             sample.setting.seed if seed is None else seed,
             lambda: residual_variogram(sample).practical_range,
             lambda: sample.times.values,
+            None if sample.twins is None else sample.repeated_units,
         )
 
     @classmethod
@@ -86,6 +88,16 @@ class Rows:
     @cached_property
     def units(self) -> Ints:
         """A number from 0 for each row's unit, which depends on neither row order nor outcome."""
+        own = self._without_twins()
+        if self.twinned is None:
+            return own
+        return sorted_codes(pd.Series(own).groupby(self.twinned).transform("min"), "The id")
+
+    @property
+    def has_units(self) -> bool:
+        return self.ids is not None or self.twinned is not None
+
+    def _without_twins(self) -> Ints:
         if self.ids is not None:
             return sorted_codes(self.ids, "The id")
         content = np.zeros(len(self))
@@ -101,7 +113,7 @@ class Rows:
 
     def by_unit(self, points: Floats) -> Floats:
         """Each row's point moved to the middle of the box around its unit's points."""
-        if self.ids is None:
+        if not self.has_units:
             return points
         grouped = pd.DataFrame(points).groupby(self.units)
         return (grouped.transform("min") + grouped.transform("max")).to_numpy() / 2

@@ -15,7 +15,6 @@ from nearfit.resampling.conformal import distance_to_data, predict_with_interval
 from nearfit.resampling.protocol import Fold, Predictor, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import Split
-from nearfit.space.links import unit_codes
 from nearfit.stats.inference import Estimate
 from nearfit.stats.scores import (
     Scores,
@@ -140,7 +139,7 @@ def training_scores(fits: Sequence[FoldFit]) -> dict[str, float]:
 
 def areas(sample: Sample, count: int) -> Ints:
     """Each row's area, keeping a unit's rows together. With no locations, each unit is one."""
-    units = np.arange(sample.n) if sample.ids is None else unit_codes(sample.ids)
+    units = sample.units
     if sample.places is None:
         return units
     _, first_rows = np.unique(units, return_index=True)

@@ -76,16 +76,20 @@ def build_graph(
     scaling: str | None = None,
     islands: str = "keep",
     ordering: Ordering | None = None,
+    units: Ints | None = None,
 ) -> Graph:
     """The graph on ``rows``, which are positions in the whole ``frame`` and its ``locations``.
 
     A recipe is applied to those rows. A file, matrix or graph is matched to the whole frame, cut
     down to the rows and scaled again. Dropping islands is left to the caller. ``ordering``
-    matches those that go by order, by default to the frame's rows as they were read.
+    matches those that go by order, by default to the frame's rows as they were read. No row is
+    linked to another with its number in ``units``, which has one for each of the ``rows`` and by
+    default follows the ``id``.
     """
     check_choice("--islands", islands, ISLAND_RULES)
     everything = np.arange(len(frame))
-    kept = _Rows(frame, locations, everything if rows is None else everything[rows], id, ordering)
+    positions = everything if rows is None else everything[rows]
+    kept = _Rows(frame, locations, positions, id, ordering, units)
     if not len(kept.positions):
         raise DataError("No rows are left to build weights on.")
     if weights is None:
@@ -101,7 +105,7 @@ def build_graph(
         if given.n < len(frame) and given.keyed_by in ("column", "index"):
             # It may have been built without the rows that are now left out.
             positions = np.arange(len(kept.positions))
-            kept = _Rows(frame.iloc[kept.positions], kept.locations, positions, id)
+            kept = _Rows(frame.iloc[kept.positions], kept.locations, positions, id, None, units)
         match = align.match_graph(
             given, kept.frame, kept.all_locations, id, weights_id, kept.ordering
         )
@@ -118,6 +122,7 @@ class _Rows:
     positions: Ints
     id: str | None
     given_ordering: Ordering | None = None
+    given_units: Ints | None = None
 
     @property
     def ordering(self) -> Ordering:
@@ -153,6 +158,8 @@ class _Rows:
     @cached_property
     def units(self) -> Ints | None:
         """A number for each row's id, or None when no id repeats."""
+        if self.given_units is not None:
+            return self.given_units
         if self.id is None:
             return None
         codes = unit_codes(self.column(self.id, "--id"))

@@ -49,7 +49,7 @@ class Forecast(Displayable):
     @property
     def notes(self) -> tuple[str, ...]:
         notes, made = list(data_notes(self.sample, False)), self.forecasts
-        units = 1 if self.sample.ids is None else int(self.sample.units.max()) + 1
+        units = 1 if self.sample.ids is None else int(self.sample.id_codes.max()) + 1
         if lacking := units * self.plan.horizon - len(made):
             notes.append(
                 f"{lacking:,} of {units * self.plan.horizon:,} forecasts could not be made: the "

@@ -44,7 +44,7 @@ def is_panel(formula: str, data: Any, options: Mapping[str, Any]) -> bool:
         return False
     reading = {key: options[key] for key in (*READ_OPTIONS, "id", "time") if key in options}
     sample = prepare(formula, data, ["ols"], reading)[1]
-    rows = {"unit": sample.units, "time": sample.column(options["time"]).to_numpy()}
+    rows = {"unit": sample.id_codes, "time": sample.column(options["time"]).to_numpy()}
     cells = pd.DataFrame(rows).drop_duplicates()
     units, periods = cells.nunique()
     return bool(units > 1 and len(cells) >= units * max(FEWEST_PERIODS, LEAST_FILLED * periods))
@@ -53,7 +53,7 @@ def is_panel(formula: str, data: Any, options: Mapping[str, Any]) -> bool:
 def repeated_units(sample: Sample) -> list[str]:
     """A note for an ordinary analysis whose rows may be a panel's."""
     setting = sample.setting
-    if setting.id and sample.units.max() + 1 < sample.n:
+    if setting.id and sample.id_codes.max() + 1 < sample.n:
         if setting.time:
             return [
                 f"Too few values of {setting.id} recur over {setting.time} for a panel, so --id "
@@ -75,7 +75,7 @@ def require_neighbours(sample: Sample) -> None:
         linked_graph(sample)
     except DataError as error:
         setting = sample.setting
-        repeats = sample.units.max() + 1 < sample.n
+        repeats = sample.id_codes.max() + 1 < sample.n
         if (repeats and not setting.time) or (setting.time and not setting.id):
             raise DataError(f"{error} {_WAY_TO_PANELS}.") from None
         raise

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from nearfit.models.auto.network import Networks
 from nearfit.models.auto.surroundings import Described, Rows, Surroundings
 from nearfit.models.auto.traits import Ridge, Traits, leaf_rows
 from nearfit.models.regressor import features
-from nearfit.models.trees.boosting import train_lightgbm
+from nearfit.models.trees.boosting import boost_standardised
 from nearfit.models.trees.ensemble import Ensemble
-from nearfit.numerics.arrays import Floats, Ints
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.canonical import inverse
 from nearfit.numerics.threads import each
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
@@ -60,19 +60,17 @@ class Members:
         cls, sample: Sample, stages: Mapping[str, float] | None = None, networks: bool = False
     ) -> tuple["Members", dict[str, Floats]]:
         """Also the members' fitted values. With ``stages``, only those members are fitted."""
-        X, y, seed = (
-            features(sample, coordinates=False),
-            sample.y - sample.offset,
-            sample.setting.seed,
-        )
+        order, seed = sample.order, sample.setting.seed
+        X, y = features(sample, coordinates=False)[order], sample.net[order]
         traits = surroundings = described = None
         if sample.places is not None:
-            traits, worth = Traits.fit(X, y, sample.units, seed)
+            traits, worth = Traits.fit(X, y, sample.in_order(sample.units)[order], seed)
             places = sample.locations
-            rows = Rows(Locations(places.xy, places.metric, crs=places.crs), X, worth, sample.units)
+            places = Locations(places.xy[order], places.metric, crs=places.crs)
+            rows = Rows(places, X, worth, sample.units[order])
             surroundings = Surroundings.fit(rows, y, traits.chosen, seed)
             described = surroundings.describe(rows)
-        inputs = _Inputs(X, _place(sample, None), described)
+        inputs = _Inputs(X, _place(sample, None)[order], described)
         names = [name for name in _BOOSTED if described is not None or name == "trees"]
         if stages is None:
             stages = dict.fromkeys([*names, "network"] if networks else names, 1.0)
@@ -87,14 +85,14 @@ class Members:
                 "max_bin": int(np.clip(len(y) // 16, 31, 511 if name == "trees" else 255)),
             }
             rounds = np.ceil(stages[name] * min(trees * np.sqrt(len(y)), _MOST_TREES))
-            return train_lightgbm(inputs.seen_by(name), y, settings, int(rounds), seed)
+            return boost_standardised(inputs.seen_by(name), y, settings, int(rounds), seed)
 
         wanted = [name for name in names if name in stages]
         boosted = dict(zip(wanted, each(boost, wanted), strict=True))
         nets = Networks.fit(inputs.seen_by("network"), y, seed) if "network" in stages else None
         members = cls(sample, Ridge.fit(X, y), traits, surroundings, boosted, nets)
         fitted = members._predict(inputs, (1.0,))
-        return members, {name: values[:, 0] for name, values in fitted.items()}
+        return members, {name: values[inverse(order), 0] for name, values in fitted.items()}
 
     def predict(
         self, targets: Targets, stages: tuple[float, ...] = (1.0,)
@@ -103,7 +101,7 @@ class Members:
         sample, described = self.sample, None
         X = features(sample, targets, coordinates=False)
         if self.traits is not None and self.surroundings is not None:
-            rows = Rows(targets.locations, X, self.traits.worth(X), _units(sample, targets))
+            rows = Rows(targets.locations, X, self.traits.worth(X), targets.units(sample))
             described = self.surroundings.describe(rows)
         isolation = np.ones(len(targets)) if described is None else described.isolation
         return self._predict(_Inputs(X, _place(sample, targets), described), stages), isolation
@@ -129,10 +127,3 @@ def _place(sample: Sample, targets: Targets | None) -> Floats:
     flat = places.flat if targets is None else places.flatten(targets.locations)
     east, north = flat.T
     return np.column_stack([east, north, east + north, east - north])
-
-
-def _units(sample: Sample, targets: Targets) -> Ints:
-    ids = targets.ids(sample)
-    if ids is None or sample.ids is None:
-        return np.full(len(targets), -1)
-    return pd.Index(pd.unique(sample.ids)).get_indexer(ids)

@@ -15,7 +15,6 @@ from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import RandomSplit
-from nearfit.space.links import unit_codes
 from nearfit.space.locations import Locations
 
 FOLDS = 10
@@ -42,9 +41,9 @@ class Training:
             training.fold[fold.test] = number
         return training
 
-    @cached_property
+    @property
     def units(self) -> Ints:
-        return np.arange(self.sample.n) if self.sample.ids is None else unit_codes(self.sample.ids)
+        return self.sample.units
 
     @property
     def y(self) -> Floats:

@@ -20,7 +20,6 @@ from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
-from nearfit.space.links import unit_codes
 from nearfit.stats.inference import Estimate
 from nearfit.stats.scores import fit_figures
 
@@ -82,9 +81,7 @@ class FieldFit(Fitted):
     @cached_property
     @one_blas_thread()
     def residuals(self) -> Floats:
-        ids = self.sample.ids
-        units = np.arange(self.sample.n) if ids is None else unit_codes(ids)
-        return self.field.held_out_errors(units)
+        return self.field.held_out_errors(self.sample.units)
 
     def leave_one_out(self) -> Floats:
         return self.sample.y - self.residuals

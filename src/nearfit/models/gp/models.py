@@ -1,7 +1,7 @@
 """The Gaussian process and kriging, which differ in how they come by a covariance."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -55,6 +55,8 @@ class FieldModel(Model):
     @one_blas_thread()
     def fit(self, sample: Sample) -> FieldFit:
         sample = sample.of_full_rank()
+        if len(sample.copies):  # They agree exactly, which would pass for a nugget of zero.
+            return replace(self.fit(sample.without_copies()), sample=sample)
         columns = columns_of(sample)
         residuals, sites = columns.rows[:, -1], len(columns.sites)
         require_residual_variation(sample, float(residuals @ residuals), sample.y - sample.offset)

@@ -201,7 +201,8 @@ class LocalFit(Fitted):
             )
         if problem.repeats:
             chosen = " Bandwidths are chosen by leaving out whole units." if self.criterion else ""
-            notes.append(f"Ids repeat, but local standard errors take rows as independent.{chosen}")
+            what = "Ids repeat" if self.sample.twins is None else "Rows repeat"
+            notes.append(f"{what}, but local standard errors take rows as independent.{chosen}")
         if any(problem.windows.grain(bandwidth) for bandwidth in self.bandwidths):
             notes.append(
                 "The windows are wide, so weights are approximate: rows within "

@@ -12,7 +12,6 @@ from nearfit.numerics.gwr_windows import Windows
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
-from nearfit.space.links import unit_codes
 from nearfit.space.locations import EARTH_RADIUS
 
 _MOST_PRODUCTS = 4e8
@@ -46,9 +45,8 @@ class Problem:
         self.Z = self.standardised(X)
         space = ColumnSpace.of(self.Z)
         self.beta, self.e = space.coefficients(self.y), space.residuals(self.y)
-        codes = None if sample.ids is None else unit_codes(sample.ids)[order]
-        self.repeats = codes is not None and codes.max() + 1 < n
-        self.units = Units(self.windows, codes if self.repeats else None)
+        self.repeats = sample.repeated_units is not None
+        self.units = Units(self.windows, sample.units[order] if self.repeats else None)
 
     def standardised(self, X: Floats) -> Floats:
         return (X - self.centre) / self.scale

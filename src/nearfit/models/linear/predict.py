@@ -74,8 +74,8 @@ def join_targets(sample: Sample, graph: Graph, targets: Targets) -> Joined:
         targets.locations if places else None,
         frame=frame if places else sample.frame,
         target_frame=targets.frame,
-        ids=sample.ids,
-        target_ids=targets.ids(sample),
+        ids=sample.ids if sample.twins is None else sample.units,
+        target_ids=targets.ids(sample) if sample.twins is None else targets.units(sample),
     )
 
 

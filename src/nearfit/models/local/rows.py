@@ -11,7 +11,6 @@ from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
 from nearfit.space.cohorts import Cohorts, Kernel, Search
-from nearfit.space.links import unit_codes
 from nearfit.space.locations import Locations
 from nearfit.space.neighbours import CROWD
 
@@ -31,7 +30,7 @@ class Rows:
 
     @classmethod
     def of(cls, sample: Sample) -> "Rows":
-        units = np.arange(sample.n) if sample.ids is None else unit_codes(sample.ids)
+        units = sample.units
         if not units.any():
             raise DataError(
                 f"Every row has the same {sample.setting.id}, and a row never learns from its own "
@@ -43,10 +42,7 @@ class Rows:
     @classmethod
     def to_predict(cls, sample: Sample, targets: Targets) -> tuple["Rows", Floats]:
         """The targets, and their offsets."""
-        encoded, ids, m = targets.encode(sample), targets.ids(sample), len(targets)
-        units = np.full(m, -1)
-        if ids is not None and sample.ids is not None:
-            units = pd.Index(pd.unique(sample.ids), dtype=object).get_indexer(ids.astype(object))
+        encoded, units, m = targets.encode(sample), targets.units(sample), len(targets)
         places, X = targets.locations.to_crs(sample.locations.crs), encoded.X[:, _slopes(sample)]
         offset = np.zeros(m) if encoded.offset is None else encoded.offset
         return cls(places, X, np.full(m, np.nan), units, np.zeros(m, np.intp)), offset

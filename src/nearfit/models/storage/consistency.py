@@ -101,7 +101,8 @@ def _parts_agree(thing: Any) -> bool:
             graph, times = vars(thing).get("graph"), vars(thing).get("times")
             return (
                 within(thing.design.rows, len(source))
-                and _sized(len(source), thing.places)
+                and _sized(len(source), thing.places, thing.twins)
+                and (thing.twins is None or within(thing.twins, 2 * len(source)))
                 and _sized(n, graph and graph.ids, times and times.values)
             )
         case LinearFit(sample=sample, regressors=regressors):

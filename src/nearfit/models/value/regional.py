@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nearfit.data import cells
 from nearfit.data.places import has_geometry
@@ -137,7 +138,8 @@ def detached(sample: Sample, columns: Iterable[str]) -> Sample:
         shapes = frame.active_geometry_name if has_geometry(frame) else None
         frame = frame.loc[:, [str(name) in used and name != shapes for name in frame.columns]]
     design = replace(sample.design, rows=np.arange(sample.n))
-    light = replace(sample, source=frame, places=sample.locations, design=design)
+    twins = None if sample.twins is None else pd.factorize(sample.twins[sample.design.rows])[0]
+    light = replace(sample, source=frame, places=sample.locations, design=design, twins=twins)
     if setting.time:
         vars(light)["times"] = sample.times  # Other rows may be what told days from months.
     return light
