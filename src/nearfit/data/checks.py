@@ -1,11 +1,14 @@
 """Signs that a fit would mislead: collinear columns, suppression codes, a top-coded outcome."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from nearfit.data.cells import as_numbers, counted, is_numeric, listed, recorded
+from nearfit.data.dates import holds_dates
+from nearfit.data.outliers import are_years
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats
 
@@ -13,6 +16,12 @@ _NINES = [10.0**digits - 1 for digits in range(1, 11)]
 _CENSUS = [-111_111_111.0 * digit for digit in range(2, 9)]
 LOW_CODES = frozenset([-1.0, *(-nines for nines in _NINES), *_CENSUS, -999.9, -99.9, -32768.0])
 _HIGH_CODES = frozenset(_NINES[2:])
+# 98, 997, 8888, 99990, 999.9, 999999998: what surveys and registers write for "no value".
+_LIKE_A_CODE = re.compile(r"-?(?:9+[789]|99+\d|8{2,}|7{2,}|99+0+)(?:\.9+)?")
+_MOST_CODES = 4
+_FEWEST_AMOUNTS = 5  # distinct values; fewer are the points of a scale
+_SURE_RATIO = 100
+_FAR = 4  # times the range of the other values
 _COLLINEAR = 1e-9
 
 
@@ -65,11 +74,22 @@ def require_enough_rows(n: int, names: Sequence[str]) -> None:
 def refuse_suppression_codes(frame: pd.DataFrame, name: str, values: Floats, rows: Bools) -> None:
     """Stop when the chosen ``rows`` of a column seem to hold a code for "no value"."""
     for code, count, why in suspected_codes(frame, name, values, rows):
+        cell = f"{code:.15g}"
+        if name in frame.columns and holds_dates(frame[name]):
+            cell = str(frame[name].iloc[[int(np.argmax(values == code))]].astype("string").iloc[0])
         raise DataError(
-            f"Column {name!r} holds {code:.12g} in {counted(count)}, {why}, so it looks "
-            f"like a code for a missing value. Declare it with --missing={code:.12g}, or for this "
-            f"column alone --missing '{name}={code:.12g}'. If it is real, say --missing '{name}='."
+            f"Column {name!r} holds {cell} in {counted(count)}, {why}, so it looks like a code "
+            f"for a missing value. {how_to_declare(name, cell)}"
         )
+
+
+def how_to_declare(name: str, code: str) -> str:
+    """The options that settle a suspected code."""
+    option = f"--missing '{name}={code}'"
+    # Any other value, such as 0, is likely to be real in other columns.
+    if code.startswith("-") or _LIKE_A_CODE.fullmatch(code):
+        option = f"--missing={code}, or for this column alone {option}"
+    return f"Declare it with {option}. If it is real, say --missing '{name}='."
 
 
 def suspected_codes(
@@ -77,11 +97,71 @@ def suspected_codes(
 ) -> Iterator[tuple[float, int, str]]:
     """Each value that seems to be a code for "no value", with its count and the reason.
 
-    It must be a customary code at the column's extreme, and either lie far from the other
-    values or recur in the same rows of other columns.
+    It is a customary code at the column's extreme, which lies far from the other values or
+    recurs in the same rows of other columns; or it is any repeated value far from all the others.
     """
     if name in recorded(frame, "free_of_codes", ()):
         return
+    found = {code: (n, why) for code, n, why in _customary_codes(frame, name, values, rows)}
+    # A defined column's codes are sought in its sources, where --missing can reach them.
+    if name not in recorded(frame, "defined_from", {}):
+        for code in _repeated_far_values(values[np.isfinite(values)]):
+            if count := int(np.count_nonzero((values == code) & rows)):
+                found.setdefault(code, (count, "far from its other values"))
+    yield from ((code, *rest) for code, rest in found.items())
+
+
+def _repeated_far_values(values: Floats) -> list[float]:
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 3:
+        return []
+    # Codes hide each other, so the ordinary values are grown outwards from the densest run.
+    width = max(2, len(distinct) - _MOST_CODES)
+    start = int((distinct[width - 1 :] - distinct[: len(distinct) - width + 1]).argmin())
+    stop = start + width
+    while True:
+        ordinary = distinct[start:stop]
+        if start and not _stands_apart(distinct[start - 1], ordinary):
+            start -= 1
+        elif stop < len(distinct) and not _stands_apart(distinct[stop], ordinary):
+            stop += 1
+        else:
+            break
+    outside = [*range(start), *range(stop, len(distinct))]
+    real = [distinct[at] for at in outside if distinct[at] and not _like_a_code(distinct[at])]
+    codes = []
+    for at in outside:
+        value = float(distinct[at])
+        # What most rows hold is the column's usual value, as 0 is for the year of a renovation.
+        is_amount = len(ordinary) >= _FEWEST_AMOUNTS and 2 * counts[at] <= len(values)
+        alone = all(other == value or abs(other - value) > np.ptp(ordinary) for other in real)
+        if counts[at] > 1 and alone and (is_amount or _like_a_code(value)):
+            codes.append(value)
+    return codes
+
+
+def _like_a_code(value: float) -> bool:
+    return bool(_LIKE_A_CODE.fullmatch(f"{value:.15g}"))
+
+
+def _stands_apart(value: float, ordinary: Floats) -> bool:
+    """Whether a value lies far outside the sorted, distinct ``ordinary`` ones."""
+    low, high = ordinary[0], ordinary[-1]
+    if _like_a_code(value):
+        return _beyond(value, np.quantile(ordinary, [0, 0.1, 0.9, 1]), is_scale=False)
+    if value == 0 and are_years(ordinary):
+        return True
+    if max(low - value, value - high) <= _FAR * (high - low):
+        return False
+    # Skewed amounts, such as a capital's density in each year of a panel, are judged by ratios too.
+    if value > high > 0 and low >= 0:
+        return bool(value / high > min(high / ordinary[ordinary > 0][0], _SURE_RATIO))
+    return True
+
+
+def _customary_codes(
+    frame: pd.DataFrame, name: str, values: Floats, rows: Bools
+) -> Iterator[tuple[float, int, str]]:
     used = values if rows.all() else values[rows]
     for code, customary in (
         (np.fmin.reduce(used), LOW_CODES),
@@ -103,7 +183,8 @@ def suspected_codes(
 def far_codes(values: Floats) -> list[float]:
     """The customary codes that would be taken for such beside these finite values."""
     quantiles, is_scale = np.quantile(values, [0, 0.1, 0.9, 1]), pd.unique(values).size < 5
-    return [code for code in sorted(LOW_CODES | _HIGH_CODES) if _beyond(code, quantiles, is_scale)]
+    far = [code for code in sorted(LOW_CODES | _HIGH_CODES) if _beyond(code, quantiles, is_scale)]
+    return [*far, 0.0] if values.min() > 0 and not is_scale and are_years(values) else far
 
 
 def may_hide_codes(values: Floats) -> bool:

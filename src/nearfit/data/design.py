@@ -10,6 +10,7 @@ import pandas as pd
 from nearfit.data import cells, checks, syntax
 from nearfit.data.bases import Basis, Factor, learn_curve, learn_factor
 from nearfit.data.cells import Labels, counted
+from nearfit.data.dates import date_forms, with_date_forms
 from nearfit.data.encoder import MAX_COLUMNS, Encoder, Values, gaps
 from nearfit.data.evaluate import Scope
 from nearfit.data.formula import Formula, Variable, parse_formula
@@ -76,6 +77,7 @@ def build_design(
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
         raise DataError(f"No rows are left to fit ({reasons or 'the data is empty'}).")
     if dropped and scope.moments:
+        frame = with_date_forms(frame, date_forms(frame, scope.dates))
         scope = Scope(frame.iloc[rows])  # center() and scale() learn from the fitted rows alone
         values = _evaluate(variables, factors, scope)
     elif dropped:

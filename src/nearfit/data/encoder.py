@@ -14,6 +14,7 @@ from nearfit.data.bases import MAX_BASIS, MAX_DEGREE, Basis, Factor, Polynomial,
 from nearfit.data.cells import Labels
 from nearfit.data.evaluate import Scope
 from nearfit.data.formula import MAX_ORDER, Variable, parse_variable
+from nearfit.data.truth import spelt_like
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats
 
@@ -139,6 +140,7 @@ class Encoder:
             basis, value = self.bases.get(variable), values[variable]
             if isinstance(value, Labels):
                 assert isinstance(basis, Factor)
+                value = spelt_like(value, basis.levels)
                 blocks[variable], flags[f"unseen level of {variable.name}"] = basis.positions(value)
             elif isinstance(basis, Spline | Polynomial):
                 reason = f"outside the fitted range of {variable.name}"

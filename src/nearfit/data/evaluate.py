@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from nearfit.data import cells, syntax
 from nearfit.data.cells import Labels
 from nearfit.data.dates import holds_dates, parse_times, spells_date
+from nearfit.data.truth import as_truths, truth_of
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats
 
@@ -90,7 +92,7 @@ class Scope:
             series = self.series(name)
             if not self.fitted and holds_dates(series):
                 self.dates.add(name)
-            values = _days(series) if name in self.dates else cells.as_numbers(series)
+            values = _days(series) if name in self.dates else _numbers(series)
             self._note(self.blanks, name, ~np.isfinite(values))
             if name in self.blanks:
                 values = np.where(self.blanks[name], np.nan, values)
@@ -151,7 +153,10 @@ class Scope:
         compare = syntax.COMPARISONS[type(op)]
         if all(self._is_wording(side, other) for side, other in ((left, right), (right, left))):
             one, two = self.labels(left), self.labels(right)
-            ranks = np.unique([t.casefold() for t in one.levels + two.levels], return_inverse=True)
+            words: list[Any] = [text.casefold() for text in one.levels + two.levels]
+            if all(truth_of(word) is not None for word in words):
+                words = [truth_of(word) for word in words]
+            ranks = np.unique(words, return_inverse=True)
             split = np.split(ranks[1].astype(np.float64), [len(one.levels)])
             a, b = np.append(split[0], np.nan)[one.codes], np.append(split[1], np.nan)[two.codes]
         else:
@@ -184,6 +189,11 @@ class Scope:
         return bool(series.isna().all()) or not (cells.is_numeric(series) or holds_dates(series))
 
 
+def _numbers(series: pd.Series) -> Floats:
+    truths = as_truths(series)
+    return cells.as_numbers(series) if truths is None else truths
+
+
 def _days(series: pd.Series) -> Floats:
     times = parse_times(series)
     if not times.is_date and (filled := ~np.isnan(times.values)).any():
@@ -197,8 +207,7 @@ def _days(series: pd.Series) -> Floats:
 def _quoted_number(text: str) -> float:
     if spells_date(text):
         return float(parse_times(pd.Series([text], name="the quoted date")).values[0])
-    number = cells.number_in(text.strip())
-    if number is None:
+    if (number := truth_of(text)) is None and (number := cells.number_in(text.strip())) is None:
         raise DataError(
             f"The text {text!r} stands where a number or date is needed. A column's name goes "
             "in `backticks`, not quotes."

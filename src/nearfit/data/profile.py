@@ -7,8 +7,9 @@ import pandas as pd
 
 from nearfit.data import cells, checks
 from nearfit.data.dates import holds_dates, parse_times
+from nearfit.data.outliers import gross_outliers
 from nearfit.errors import DataError
-from nearfit.numerics.arrays import Bools, Floats
+from nearfit.numerics.arrays import Bools, Floats, Ints
 
 _GLANCE = 2_000
 _MOST_PARTNERS = 5
@@ -21,6 +22,7 @@ class Profile:
 
     ``codes`` counts the cells of each suspected suppression code, ``mistyped`` those that are no
     number, and ``top_coded`` those of a pile at the maximum. ``error`` is what using it raises.
+    ``outliers`` holds the positions of the rows whose values are far from all the rest.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Profile:
     mistyped: int = 0
     top_coded: int = 0
     error: str | None = None
+    outliers: Ints = field(default_factory=lambda: np.arange(0), compare=False)
 
 
 def profile_column(frame: pd.DataFrame, position: int) -> tuple[Profile, Floats | None]:
@@ -79,7 +82,9 @@ def _dates(series: pd.Series, name: str) -> Profile:
     days = parse_times(series).values
     known = days[np.isfinite(days)]
     low, high = (str(np.datetime64(int(np.floor(d)), "D")) for d in (known.min(), known.max()))
-    return Profile(name, "date", len(days) - len(known), len(pd.unique(known)), low, high)
+    far = np.flatnonzero(gross_outliers(days))
+    blanks, distinct = len(days) - len(known), len(pd.unique(known))
+    return Profile(name, "date", blanks, distinct, low, high, outliers=far)
 
 
 def _mistyped(frame: pd.DataFrame, numerals: cells.Numerals) -> tuple[Profile, Floats]:
@@ -114,7 +119,10 @@ def _numbers(frame: pd.DataFrame, series: pd.Series, values: Floats) -> tuple[Pr
     piled = real.size and checks.top_coding_note(name, real)
     top_coded = int((real == real.max()).sum()) if piled else 0
     blanks, distinct = len(values) - len(known), len(pd.unique(known))
-    return Profile(name, kind, blanks, distinct, low, high, codes, top_coded=top_coded), values
+    found = Profile(name, kind, blanks, distinct, low, high, codes, top_coded=top_coded)
+    if name in (cells.recorded(frame, "coords") or ()):  # A place is judged as a whole.
+        return found, values
+    return replace(found, outliers=np.flatnonzero(gross_outliers(values))), values
 
 
 def _sharing(frame: pd.DataFrame, name: str, rows: Bools, value: float) -> pd.DataFrame:

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from nearfit.data import cells
-from nearfit.data.dates import Times, calendar_years, parse_times
+from nearfit.data.dates import (
+    Times,
+    calendar_years,
+    date_forms,
+    parse_moment,
+    parse_times,
+    with_date_forms,
+)
 from nearfit.data.prepare import (
     columns_of_definition,
     define_column,
@@ -28,7 +35,7 @@ def read_like(
     columns: Sequence[str] = (),
     as_of: str | None = None,
 ) -> pd.DataFrame:
-    """Read ``data`` with the training data's blank codes, definitions, ids and coordinate columns.
+    """Read ``data`` with the training data's blank codes, date forms, definitions, ids and places.
 
     ``columns`` are those that the model needs beyond the formula's. A valuation's rows are dated
     ``as_of``, and what is worked out from their date follows it.
@@ -41,6 +48,7 @@ def read_like(
     names = cells.recorded(trained, "coords") or ()
     roles = list(filter(None, (setting.id, setting.time, setting.weights_id, _block(sample))))
     needed = [*columns, *sample.design.encoder.columns, *names, *(roles if setting.panel else ())]
+    frame = with_date_forms(frame, _date_forms(sample))
     frame = _without_relearned(trained, frame, [*needed, *roles])
     frame = _defined(trained, frame, [name for name in roles if _can_have(trained, frame, name)])
     named = filter(None, (setting.id, setting.time))
@@ -74,6 +82,11 @@ def numerators(trained: pd.DataFrame, name: str) -> set[str]:
         return {name}
     inputs = undivided_columns_of_definition(definitions[name])
     return {name}.union(*(numerators(trained, column) for column in inputs))
+
+
+def _date_forms(sample: Sample) -> dict[str, str]:
+    dated = [*sample.design.encoder.dates, *filter(None, [sample.setting.time])]
+    return date_forms(sample.source, dated)
 
 
 def _applies(code: str, frame: pd.DataFrame) -> bool:
@@ -152,7 +165,7 @@ def _dated(
     """For a valuation: the date, its year, and no definition that was made from another date."""
     trained, time = sample.source, str(sample.setting.time)
     if as_of is not None:
-        when = parse_times(pd.Series([str(as_of)], name="--as-of"))
+        when = parse_moment(str(as_of), trained.get(time, pd.Series()))
         if not np.isfinite(when.values[0]):
             raise DataError("--as-of takes a date such as 2024-01-01, or a period's number.")
         frame = frame.assign(**{time: _as_cells(when)[0]})

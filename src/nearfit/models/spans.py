@@ -5,6 +5,7 @@ import pandas as pd
 
 from nearfit.data import cells
 from nearfit.data.checks import LOW_CODES, far_codes, may_hide_codes
+from nearfit.data.truth import as_truths
 from nearfit.models.newdata import has, with_sources
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.resampling.sample import Sample
@@ -22,7 +23,7 @@ def spans_of(sample: Sample) -> Spans:
             continue
         if name not in encoder.numeric_columns and not cells.is_numeric(sample.source[name]):
             continue
-        values = sample.numbers(name)
+        values = _numbers(sample.column(name), may_be_words=True)
         if (values := values[np.isfinite(values)]).size:
             checked = name not in cells.recorded(sample.source, "free_of_codes", ())
             spans[name] = {
@@ -33,13 +34,19 @@ def spans_of(sample: Sample) -> Spans:
     return spans
 
 
+def _numbers(series: pd.Series, may_be_words: bool | np.bool_) -> Floats:
+    """Yes and no are numbers only in a column that held nothing but 1 and 0."""
+    truths = as_truths(series) if may_be_words else None
+    return cells.as_numbers(series) if truths is None else truths
+
+
 def screened(
     sample: Sample, spans: Spans, frame: pd.DataFrame
 ) -> tuple[pd.DataFrame, dict[str, Bools]]:
     """The frame with suppression codes blanked, and flags for those and for far values."""
     columns = {name: cells.find_column(frame, name) for name in spans if has(frame, name)}
     numbers = {
-        name: cells.as_numbers(frame[column])
+        name: _numbers(frame[column], may_be_words=np.isin(spans[name]["range"], (0, 1)).all())
         for name, column in columns.items()
         if name in sample.design.encoder.columns or cells.is_numeric(frame[column])
     }

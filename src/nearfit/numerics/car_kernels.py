@@ -17,7 +17,7 @@ import numpy as np
 from numba import types
 
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.compiled import fast_kernel, kernel
+from nearfit.numerics.compiled import callback, fast_kernel, kernel
 
 POISSON, NEGBIN, BINOMIAL = range(3)
 
@@ -288,7 +288,7 @@ _DENSITY = types.int64(types.uint64, _VECTOR, _VECTOR, _VECTOR, types.voidptr)
 _EXPANSION = types.int64(types.uint64, types.uint64, _VECTOR, _VECTOR, types.voidptr)
 
 
-@numba.cfunc(_DENSITY, cache=True, error_model="numpy")
+@callback(_DENSITY)
 def density(size: int, position: Any, gradient: Any, value: Any, data: Any) -> int:
     """What nutpie calls for each step. A positive answer rejects the step and carries on."""
     packed = numba.carray(data, numba.carray(data, 1, np.int64)[0], np.float64)
@@ -298,7 +298,7 @@ def density(size: int, position: Any, gradient: Any, value: Any, data: Any) -> i
     return 0 if math.isfinite(value[0] + slopes.sum()) else 3
 
 
-@numba.cfunc(_EXPANSION, cache=True, error_model="numpy")
+@callback(_EXPANSION)
 def expansion(size: int, width: int, position: Any, draw: Any, data: Any) -> int:
     """What nutpie records of a draw: the parameters, and then what :func:`evaluate` keeps."""
     packed = numba.carray(data, numba.carray(data, 1, np.int64)[0], np.float64)

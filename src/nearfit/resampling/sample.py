@@ -10,7 +10,7 @@ import pandas as pd
 
 from nearfit.data import cells
 from nearfit.data.checks import require_full_rank
-from nearfit.data.dates import Times, parse_times
+from nearfit.data.dates import Times, date_forms, parse_times, with_date_forms
 from nearfit.data.design import Design, build_design
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
@@ -315,7 +315,9 @@ def build_sample(
             wide=wide,
         )
         twins = _twins(frame, places, design, filter(None, (setting.time, *columns)))
-        return Sample(frame, places, design, setting, wide=wide, twins=twins)
+        timed = [*design.encoder.dates, *filter(None, [setting.time])]
+        source = with_date_forms(frame, date_forms(frame, timed))
+        return Sample(source, places, design, setting, wide=wide, twins=twins)
 
     sample = usable()
     # On a one-way graph, dropping an island can strand the rows that pointed to it.

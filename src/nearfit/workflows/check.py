@@ -1,7 +1,7 @@
 """What was read, and everything found in it that would stop or mislead a fit."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -12,10 +12,12 @@ from pyproj import CRS
 
 from nearfit.data import cells
 from nearfit.data.cells import counted, listed
-from nearfit.data.checks import require_full_rank, top_coding_note
+from nearfit.data.checks import how_to_declare, require_full_rank, top_coding_note
+from nearfit.data.dates import parse_times
 from nearfit.data.design import Design, refuse_undefined
 from nearfit.data.evaluate import Scope
 from nearfit.data.formula import parse_formula
+from nearfit.data.outliers import stray_places
 from nearfit.data.profile import Profile, profile_column, stray_zeros
 from nearfit.data.read import read
 from nearfit.errors import DataError
@@ -32,6 +34,7 @@ from nearfit.workflows.request import READ_OPTIONS, SETTING_OPTIONS
 Level = Literal["stops", "if used", "warning"]
 LEVELS: tuple[Level, ...] = ("stops", "if used", "warning")
 _MOST_NAMED = 10
+_MOST_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Check(Displayable):
     design: Design | None = None
     extent: Extent | None = None
     rows: Ints = field(default_factory=lambda: np.arange(0))
+    strays: Ints = field(default_factory=lambda: np.arange(0))  # rows far from all other places
     places: Locations | None = None
     graph: Graph | None = None
     notes: tuple[str, ...] = ()
@@ -88,6 +92,13 @@ class Check(Displayable):
     def _named(self, positions: Ints) -> str:
         more = ", ..." * (len(positions) > _MOST_NAMED)
         return f"{self.id or 'row'} {', '.join(self.labels(positions[:_MOST_NAMED]))}{more}"
+
+    def _shown(self, positions: Ints, cell: Callable[[int], str]) -> str:
+        """The first few rows, each with what it holds."""
+        first = positions[:_MOST_SHOWN]
+        pairs = zip(first, self.labels(first), strict=True)
+        shown = ", ".join(f"{cell(at)} ({self.id or 'row'} {label})" for at, label in pairs)
+        return shown + f" and {len(positions) - len(first):,} more" * (len(positions) > len(first))
 
     def _add(self, level: Level, kind: str, message: str, *columns: str) -> None:
         if all(problem.message != message for problem in self.problems):
@@ -155,6 +166,8 @@ def _check_columns(found: Check) -> dict[str, Floats]:
         found.columns.append(column)
         if column.error:
             found._add("if used", "cell", column.error, column.name)
+        if len(column.outliers):
+            found._add("warning", "outliers", _outliers(found, position, values), column.name)
         if values is None:
             continue
         if column.error or column.codes:
@@ -170,9 +183,8 @@ def _check_columns(found: Check) -> dict[str, Floats]:
     for code, columns in holders.items():
         names, count = [c.name for c in columns], sum(c.codes[code] for c in columns)
         message = (
-            f"{code:.12g} looks like a code for a missing value in {counted(count, 'cell')} of "
-            f"{listed(names)}. Declare it with --missing={code:.12g}, or for one column --missing "
-            f"'{names[0]}={code:.12g}'. If it is real, say --missing '{names[0]}='."
+            f"{code:.15g} looks like a code for a missing value in {counted(count, 'cell')} of "
+            f"{listed(names)}. {how_to_declare(names[0], f'{code:.15g}')}"
         )
         found._add("if used", "code", message, *names)
     if (empty := np.flatnonzero(zeros > 1)).size:
@@ -185,6 +197,45 @@ def _check_columns(found: Check) -> dict[str, Floats]:
         )
         found._add("warning", "zeros", message, *names)
     return repaired
+
+
+def _outliers(found: Check, position: int, values: Floats | None) -> str:
+    """``values`` are the column's numbers, or None for dates."""
+    series, rows = found.frame.iloc[:, position], found.columns[position].outliers
+    ranked = parse_times(series).values if values is None else values
+    ranked = np.where(np.isin(np.arange(len(ranked)), rows), np.nan, ranked)
+
+    def cell(at: int | np.intp) -> str:
+        value = series.iloc[at]
+        return f"{value:.10g}" if isinstance(value, float) else cells.label_of(value)
+
+    return (
+        f"{series.name} holds {found._shown(rows, cell)}, while its other values run from "
+        f"{cell(np.nanargmin(ranked))} to {cell(np.nanargmax(ranked))}. One such value can decide "
+        "a fit. If it is a mistake, correct it, or blank it with --missing "
+        f"{f'{series.name}={cells.label_of(series.iloc[rows[0]])}'!r}."
+    )
+
+
+def _check_places(found: Check, places: Locations) -> None:
+    rows = np.flatnonzero(~places.blank)
+    located = places.take(rows)
+    xy = located.xy
+    points = xy if located.metric == "unstated" else located.points
+    if (stray := np.flatnonzero(stray_places(xy, points))).size:
+        found.strays = rows[stray]
+
+        def place(at: int) -> str:
+            return ",".join(f"{axis:.8g}" for axis in places.xy[at])
+
+        message = (
+            f"Far from all other locations: {found._shown(found.strays, place)}. A failed "
+            "geocoding, a lost sign or swapped coordinates give a row the wrong neighbours. "
+            "Correct the location, or leave the row out with --where."
+        )
+        found._add(
+            "warning", "stray locations", message, *(cells.recorded(found.frame, "coords") or ())
+        )
 
 
 def _check_formula(
@@ -269,6 +320,7 @@ def _check_space(
         found.rows = np.flatnonzero(~places.blank) if sample is None else sample.design.rows
         found.places = places if len(found.rows) == len(frame) else places.take(found.rows)
         with found._trying("location"):
+            _check_places(found, places)
             _ = found.places.points  # which is where an unknown reference system is refused
         if extent.blank:
             message = (

@@ -64,6 +64,10 @@ def record(found: Check) -> dict[str, Any]:
         "columns": [
             vars(column)
             | {"error": None, "codes": [{"code": c, "cells": n} for c, n in column.codes.items()]}
+            | {
+                "outliers": len(column.outliers),
+                "outlier_ids": found.labels(column.outliers[:_MOST_NAMED]),
+            }
             for column in found.columns
         ],
         "formula": design
@@ -73,7 +77,9 @@ def record(found: Check) -> dict[str, Any]:
             "terms": design.names,
             "dropped": design.dropped,
         },
-        "locations": found.extent,
+        "locations": found.extent
+        and vars(found.extent)
+        | {"strays": len(found.strays), "stray_ids": found.labels(found.strays[:_MOST_NAMED])},
         "weights": graph
         and {
             "recipe": graph.label,
@@ -145,6 +151,8 @@ def _columns(columns: list[Profile]) -> Table:
         said = [f"code {code:.12g} in {count:,}" for code, count in column.codes.items()]
         if column.error:
             said.append(f"{column.mistyped:,} mistyped" if column.mistyped else "unreadable")
+        if len(column.outliers):
+            said.append(counted(len(column.outliers), "outlier"))
         if column.top_coded:
             said.append(f"{column.top_coded:,} at the top")
         return ", ".join(said + ["constant"] * (column.distinct == 1))

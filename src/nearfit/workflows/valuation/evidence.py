@@ -1,13 +1,13 @@
 """Whether to trust a valuation. With a ``floor``, no figure rests on fewer parcels than that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from nearfit.data import cells
 from nearfit.data.bases import Factor
-from nearfit.data.dates import parse_times
+from nearfit.data.dates import parse_moment
 from nearfit.data.read import read
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
@@ -18,9 +18,10 @@ from nearfit.models.value.model import ValuerFit, in_years
 from nearfit.models.value.regional import RegionalFit
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
+from nearfit.resampling.sample import Sample
 from nearfit.space.locations import Locations
 from nearfit.stats.inference import Estimate
-from nearfit.workflows.valuation import trials
+from nearfit.workflows.valuation import blurring, trials
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
 from nearfit.workflows.valuation.layers import Layer
 from nearfit.workflows.valuation.studies import Sales, Study
@@ -29,13 +30,14 @@ from nearfit.workflows.valuation.verdict import Verdict, judge
 _INDEX_POINTS = 121
 _FEWEST_IN_CELL = 10
 _MOST_POINTS = 50_000
+_ERROR_STEP = 0.05  # of a published cell's mean log error
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evidence(Displayable):
     """``studies`` holds the ratio studies of the ``model`` and of the ``assessed`` values.
 
-    ``index`` is 100 at the last sale; ``effects`` are the baseline's, in per cent. ``suspects``
+    ``index`` is 100 at its last time; ``effects`` are the baseline's, in per cent. ``suspects``
     lists what ``suspect_counts`` counts, and is None under a ``floor``.
     """
 
@@ -86,7 +88,9 @@ def gather(
             _carried(state, terms),
         )
     studies = {name: study for name, study in found.items() if study is not None}
-    missing += [f"Too few sales have {name} values to study." for name in found.keys() - studies]
+    missing += [
+        f"Too few sales have {name} values that can be studied." for name in found.keys() - studies
+    ]
     try:
         effects = _baseline_effects(state, least)
     except DataError as error:
@@ -107,12 +111,12 @@ def gather(
             (part.smallest_leaf for part in parts if isinstance(part, ParcelForestFit)),
             default=None,
         ),
-        judge(scores, list(tried), studies, terms.level, assessed),
+        judge(scores, list(tried), studies, terms.level, assessed, bool(floor)),
         scores,
         studies,
         *_indices(state, least),
         effects,
-        {} if first is None else trials.importance(sample, first),
+        {} if first is None else trials.importance(sample, first, least),
         int(sales.suspect.sum()),
         {why: int(rows.sum()) for why, rows in state.flags.items()},
         None if floor else _suspects(state, logs),
@@ -142,7 +146,8 @@ def _carried(state: ValuerFit, terms: Terms) -> Floats | None:
     if state.index is None:
         return None
     times, frame = state.sample.times.values, state.sample.frame
-    when = times.max() if terms.as_of is None else parse_times(pd.Series([terms.as_of])).values[0]
+    sold = state.sample.source[state.sample.setting.time]
+    when = times.max() if terms.as_of is None else parse_moment(str(terms.as_of), sold).values[0]
     return np.exp(state.level(np.full(len(times), when), frame) - state.level(times, frame))
 
 
@@ -153,20 +158,38 @@ def _indices(state: ValuerFit, least: int) -> tuple[pd.DataFrame | None, dict[st
     times = np.linspace(sales.values.min(), sales.values.max(), _INDEX_POINTS)
     whole = sales.is_date or (sales.values % 1 == 0).all()
     times = np.unique(np.floor(times) if whole else times)
-    years = in_years(times, sales)
+    if least > 1:
+        times = _public_times(state.sample, least)
+        if len(times) < 2:
+            return None, {}
+    index, years = state.index, in_years(times, sales)
+
+    def curve(region: str | None = None) -> Floats:
+        logs = index.at(years, None if region is None else np.full(len(years), region, object))
+        # Carried on to 100, a published curve would point to the day of the last sale.
+        return (100 * np.exp(logs - logs[-1])).round(1) if least > 1 else 100 * np.exp(logs)
+
     table = pd.DataFrame(
-        {
-            "time": [trials.spelt_time(time, sales) for time in times],
-            "index": 100 * np.exp(state.index.at(years)),
-        },
+        {"time": [trials.spelt_time(time, sales) for time in times], "index": curve()},
         index=years if sales.is_date else times,
     )
-    regional = {
-        name: 100 * np.exp(state.index.at(years, np.full(len(years), name, dtype=object)))
-        for name, path in state.index.regions.items()
-        if path.periods.counts.sum() >= least
-    }
-    return table, regional
+    enough = (name for name, path in index.regions.items() if path.periods.counts.sum() >= least)
+    return table, {name: curve(name) for name in enough}
+
+
+def _public_times(sample: Sample, least: int) -> Floats:
+    """Starts of months or periods, with sales of ``least`` parcels up to and from each of them."""
+    sales = sample.times
+    by_parcel = pd.Series(sales.values).groupby(parcel_codes(sample))
+    first, last = by_parcel.min().nsmallest(least).max(), by_parcel.max().nlargest(least).min()
+    if sales.is_date:
+        ends = np.floor([first, last]).astype("datetime64[D]").astype("datetime64[M]")
+        times = np.arange(ends[0], ends[1] + 1).astype("datetime64[D]").astype(float)
+    else:
+        parts = 1 if (sales.values % 1 == 0).all() else 4
+        times = np.arange(np.ceil(first * parts), np.floor(last * parts) + 1) / parts
+    times = times[times >= first]
+    return times[:: -max(-(-len(times) // _INDEX_POINTS), 1)][::-1]
 
 
 def _baseline_effects(state: ValuerFit, least: int) -> pd.DataFrame:
@@ -181,8 +204,14 @@ def _baseline_effects(state: ValuerFit, least: int) -> pd.DataFrame:
     def enough(marked: np.ndarray | np.bool_) -> bool:
         return len(np.unique(parcels[marked])) >= least
 
+    scales = np.maximum(np.linalg.norm(design.X, axis=0), 1e-300)
+    inverse = np.linalg.pinv(design.X.T @ design.X / np.outer(scales, scales)) / scales[:, None]
+
     for at, column in enumerate(design.encoder.matrix):
         if not column.parts or column.term not in sample.design.encoder.term_of:
+            continue
+        # Such as the slope of a trait that one parcel has far more of than any other.
+        if least > 1 and blurring.dominated(design.X @ inverse[:, at], parcels):
             continue
         # A rare level's effect is its few sales' prices, and so is any effect against a rare one.
         own, block = design.X[:, at], design.X[:, terms == column.term]
@@ -192,6 +221,8 @@ def _baseline_effects(state: ValuerFit, least: int) -> pd.DataFrame:
             e, step = estimates[column.name], np.log(1.01) if logged else 1.0
             with np.errstate(over="ignore"):
                 ends = 100 * np.expm1(step * np.array([e.estimate, e.low, e.high], dtype=float))
+            if least > 1:
+                ends = np.array([float(f"{end:.2g}") for end in ends])
             is_level = all(isinstance(design.encoder.bases[v], Factor) for v, _ in column.parts)
             found[column.name] = ["1% more" if logged else "level" if is_level else "1 more", *ends]
     return pd.DataFrame.from_dict(found, orient="index", columns=["per", "percent", "low", "high"])
@@ -221,7 +252,11 @@ def _maps(
         return {}
     known, errors = sample.locations, logs - sample.y
     least = max(floor or 0, _FEWEST_IN_CELL)
-    maps = {"error": Layer.of_cells(known.flat, parcel_codes(sample), errors, least)}
+    errors = blurring.drawn_in(errors) if floor else errors
+    error = Layer.of_cells(known.flat, parcel_codes(sample), errors, least)
+    if floor:  # A cell and a region may differ by one parcel.
+        error = replace(error, values=np.round(error.values / _ERROR_STEP) * _ERROR_STEP)
+    maps = {"error": error}
     rows = np.random.default_rng(sample.setting.seed).permutation(len(parcels))[:_MOST_POINTS]
     coords = cells.recorded(sample.source, "coords") or ()
     shown = parcels.iloc[rows]
