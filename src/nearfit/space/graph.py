@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import eigs, eigsh
 
+from nearfit.data.pairing import by_index, holds
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.space.files import write_weights
@@ -146,9 +147,32 @@ class Graph:
     def row_sums(self) -> Floats:
         return self.matrix @ np.ones(self.n)
 
+    def in_order(self, values: Any) -> Any:
+        """A Series or DataFrame in the order of these rows, by its index; an array as it is."""
+        if not isinstance(values, pd.Series | pd.DataFrame):
+            return values
+        index, numbers, keys = values.index, pd.RangeIndex(self.n), self.index
+        if self.id_column and index.name == self.id_column:
+            return by_index(values, self.ids, "the values", "the weights")
+        # Ids from 0 to n - 1 may be mere positions.
+        named = self.keyed_by == "index" or not holds(numbers, self.ids)
+        if (keys is None or not holds(index, keys)) and named and holds(index, self.ids):
+            keys = self.ids
+        if keys is None or index.equals(keys):
+            return values
+        # A Series made from an array is numbered 0..n-1 too, which says nothing about its rows.
+        if index.equals(numbers):
+            if holds(index, keys):
+                raise DataError(
+                    "The values' index and their order match the weights' rows in different ways. "
+                    "Pass values.loc[graph.index] to match by index, or values.to_numpy() by order."
+                )
+            return values
+        return by_index(values, keys, "the values", "the weights")
+
     def lag(self, values: Any) -> Floats:
         """W times ``values``, of shape (n,) or (n, p), in the order of the graph's rows."""
-        values = np.asarray(values, dtype=float)
+        values = np.asarray(self.in_order(values), dtype=float)
         if values.shape[:1] != (self.n,):
             raise DataError(f"The weights have {self.n:,} rows; the values, shape {values.shape}.")
         return self.matrix @ values
@@ -178,7 +202,7 @@ class Graph:
         )
 
     def write(self, path: str | Path) -> None:
-        """Write links to a .gal file, or unscaled weights to a .gwt file.
+        """Write links to a .gal file, or unscaled weights to a .gwt or .kwt file.
 
         Rows are named by their ids; a graph with no id column numbers them from 1.
         """

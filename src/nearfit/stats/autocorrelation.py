@@ -102,7 +102,7 @@ def standardised(values: Any, graph: Graph) -> Floats:
     name = "The values"
     if isinstance(values, pd.Series):
         name = name if values.name is None else f"The values of {values.name!r}"
-        values = _in_graph_order(values, graph)
+        values = graph.in_order(values)
     try:
         x = np.asarray(values, dtype=float)
     except (TypeError, ValueError):
@@ -124,20 +124,6 @@ def standardised(values: Any, graph: Graph) -> Floats:
 def check_permutations(permutations: int) -> None:
     if not isinstance(permutations, int | np.integer) or permutations < 0:
         raise DataError(f"permutations is a whole number, 0 or more, not {permutations!r}.")
-
-
-def _in_graph_order(values: pd.Series, graph: Graph) -> pd.Series:
-    index = values.index
-    keys = graph.ids if graph.id_column and index.name == graph.id_column else graph.index
-    if keys is None or index.equals(keys) or index.has_duplicates or not keys.isin(index).all():
-        return values
-    # A Series made from an array is numbered 0..n-1 too, which says nothing about its rows.
-    if index.equals(pd.RangeIndex(graph.n)) and keys is graph.index:
-        raise DataError(
-            "The values' index and their order match the weights' rows in different ways. "
-            "Pass values.loc[graph.index] to match by index, or values.to_numpy() by order."
-        )
-    return values.loc[keys]
 
 
 def _prepare(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from nearfit.data.pairing import paired
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.stats.inference import LEVEL, Estimate
@@ -54,8 +55,9 @@ def ratio_study(values: Floats, prices: Floats, parcels: Ints | None = None) -> 
     """The four statistics with 95% intervals, in which a parcel's sales count as one draw.
 
     The median's interval inverts that of the share of ratios below it. The others are from each
-    statistic's influence function, the COD's on the log scale.
+    statistic's influence function, the COD's on the log scale. Series are paired by their index.
     """
+    values, prices, parcels = paired(values=values, prices=prices, parcels=parcels)
     values, prices = np.asarray(values, dtype=float), np.asarray(prices, dtype=float)
     if values.shape != prices.shape or not all(
         (np.isfinite(side) & (side > 0)).all() for side in (values, prices)

@@ -117,7 +117,7 @@ def _process(
 ) -> tuple[SpatialSystem, Floats, Floats]:
     if not isinstance(weights, Graph):
         raise DataError("Give the weights as a graph, such as nearfit.weights(data, 'knn:6').")
-    n, trend = weights.matrix.shape[0], np.asarray(mean, dtype=float)
+    n, trend = weights.matrix.shape[0], np.asarray(weights.in_order(mean), dtype=float)
     if trend.shape not in ((), (n,)) or not np.isfinite(trend).all():
         raise DataError(f"mean must be one finite number, or one for each of the {n:,} rows.")
     if not 0 <= sd < np.inf:
