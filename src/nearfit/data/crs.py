@@ -1,6 +1,9 @@
 """Stand-ins for coordinates that have no registered reference system."""
 
+import numpy as np
 from pyproj import CRS
+
+from nearfit.numerics.arrays import Floats
 
 
 def _flat(name: str) -> CRS:
@@ -15,3 +18,17 @@ PLANAR = _flat("Planar coordinates")
 
 UNSTATED = _flat("Unstated coordinates")
 """Numbers that may be degrees or planar: a distance needs the user to say which."""
+
+
+def unstated_crs(x: Floats, y: Floats) -> CRS:
+    """The stand-in for coordinates that came with no reference system."""
+    return UNSTATED if could_be_degrees(x, y) else PLANAR
+
+
+def could_be_degrees(x: Floats, y: Floats) -> bool:
+    # Either order counts, and so do a few stray values: neither may pass silently as planar.
+    sizes = np.abs([x, y])[:, np.isfinite(x) & np.isfinite(y)]
+    if not sizes.size:
+        return True
+    narrow, wide = sorted(np.quantile(sizes, 0.95, axis=1, method="lower"))
+    return bool(narrow <= 90 and wide <= 360)

@@ -11,9 +11,8 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from nearfit.data.cells import as_numbers, as_text, cell_name, find_column, is_numeric, listed
-from nearfit.data.crs import PLANAR, UNSTATED
+from nearfit.data.crs import PLANAR, could_be_degrees, unstated_crs
 from nearfit.errors import DataError
-from nearfit.numerics.arrays import Floats
 
 _DEGREES = r"(?:[ _]?\(?(?:dd|deg|degrees|wgs84)\)?)?"
 _LONGITUDE = re.compile(rf"(?:lon|long|lng|longitude?|longitudine){_DEGREES}")
@@ -46,13 +45,13 @@ def locate(
         raise DataError(
             f"--coords takes east or longitude, then north or latitude: {east},{north}."
         )
-    stated = stated or (CRS("EPSG:4326") if in_degrees else _unstated_crs(x, y))
+    stated = stated or (CRS("EPSG:4326") if in_degrees else unstated_crs(x, y))
     facts |= {"coords": [str(east), str(north)], "coords_crs": stated.to_wkt()}
     if has_geometry(frame) and (shapely.get_dimensions(frame.geometry.to_numpy()) == 2).any():
         return frame, facts
     points = shapely.points(x, y)
     points[~(np.isfinite(x) & np.isfinite(y))] = None
-    name = frame.geometry.name if has_geometry(frame) else _free_name(frame)
+    name = frame.geometry.name if has_geometry(frame) else free_name("geometry", frame.columns)
     return _with_geometry(frame, name, points, stated), facts | {"added_geometry": True}
 
 
@@ -65,19 +64,6 @@ def _parse_crs(crs: object) -> CRS:
         raise DataError(
             f"--crs {crs!r} is no known reference system. Give a code like EPSG:4326, or planar."
         ) from None
-
-
-def _unstated_crs(x: Floats, y: Floats) -> CRS:
-    return UNSTATED if _could_be_degrees(x, y) else PLANAR
-
-
-def _could_be_degrees(x: Floats, y: Floats) -> bool:
-    # Either order counts, and so do a few stray values: neither may pass silently as planar.
-    sizes = np.abs([x, y])[:, np.isfinite(x) & np.isfinite(y)]
-    if not sizes.size:
-        return True
-    narrow, wide = sorted(np.quantile(sizes, 0.95, axis=1, method="lower"))
-    return bool(narrow <= 90 and wide <= 360)
 
 
 def _named(pattern: re.Pattern[str], columns: Any) -> list[str]:
@@ -100,9 +86,9 @@ def _telling_columns(frame: pd.DataFrame, stated: CRS | None) -> tuple[str, str]
     return None
 
 
-def _free_name(frame: pd.DataFrame) -> str:
-    name = "geometry"
-    while name in {str(column).casefold() for column in frame.columns}:
+def free_name(name: str, taken: Any) -> str:
+    """``name``, with ``_`` added while it is taken in any letter case."""
+    while name.casefold() in {str(other).casefold() for other in taken}:
         name += "_"
     return name
 
@@ -127,8 +113,10 @@ def _from_shapes(frame: pd.DataFrame, stated: CRS | None) -> tuple[pd.DataFrame,
             if (broken := shapely.is_missing(shapes) & (text != "")).any():
                 cell = cell_name(series, int(broken.argmax()))
                 raise DataError(f"{cell}, which is not valid WKT. Correct or empty the cell.")
-            crs = stated or _unstated_crs(*shapely.bounds(shapes).T[2:])
-            target = name if str(name).casefold() == "geometry" else _free_name(frame)
+            crs = stated or unstated_crs(*shapely.bounds(shapes).T[2:])
+            target = (
+                name if str(name).casefold() == "geometry" else free_name("geometry", frame.columns)
+            )
             return _with_geometry(frame, target, shapes, crs), {"added_geometry": target != name}
     return frame, {}
 
@@ -138,7 +126,7 @@ def _with_crs(frame: GeoDataFrame, stated: CRS | None) -> GeoDataFrame:
     if stated is None or (own is not None and own.equals(stated, ignore_axis_order=True)):
         return frame
     # GeoJSON claims degrees even when it holds metres.
-    mislabelled = own and own.is_geographic and not _could_be_degrees(*frame.bounds.T.values[2:])
+    mislabelled = own and own.is_geographic and not could_be_degrees(*frame.bounds.T.values[2:])
     if own is None or own.is_engineering or mislabelled:
         return frame.set_crs(stated, allow_override=True)
     raise DataError(
