@@ -253,7 +253,12 @@ def _geometry(frame: pd.DataFrame) -> tuple[np.ndarray | None, str | None]:
     if name is None or name not in frame.columns:
         return None, None
     array = frame[name].array
-    return np.array(array, dtype=object), None if array.crs is None else array.crs.to_wkt()
+    from nearfit.data.crs import UNSTATED, could_be_degrees
+
+    crs = array.crs
+    if crs is None and could_be_degrees(*array.bounds.T[2:]):
+        crs = UNSTATED
+    return np.array(array, dtype=object), None if crs is None else crs.to_wkt()
 
 
 def _coordinate_columns(frame: pd.DataFrame) -> tuple[Floats | None, str | None]:
