@@ -14,7 +14,7 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-TYPES = {"i": "int", "f": "double"}
+TYPES = {"i": "long", "f": "double"}
 SPACES = (
     'xmlns:wfs="http://www.opengis.net/wfs/2.0" xmlns:ows="http://www.opengis.net/ows/1.1" '
     'xmlns:gml="http://www.opengis.net/gml/3.2" xmlns:postialue="urn:test"'
@@ -44,6 +44,17 @@ def simulated_paavo(year, side=8):
     return GeoDataFrame(frame, geometry=shapely.box(x, y, x + 1000, y + 1000), crs=3067)
 
 
+def awkward():
+    """Columns whose first rows mislead about their types."""
+    frame = simulated_paavo(2024)[["postinumeroalue", "geometry"]]
+    late = np.arange(len(frame)) >= 30
+    frame.insert(0, "kind", np.where(late, "b", "a"))
+    frame.insert(1, "rate", np.where(late, 2.75, 2))
+    frame.insert(2, "key", pd.Series(2**53 + np.arange(len(frame)), dtype="Int64").where(late))
+    frame.insert(3, "lot", np.where(late, "12b", "12"))
+    return frame
+
+
 def surface(shape, system, north_first):
     parts = []
     for part in shapely.get_parts(shape):
@@ -60,7 +71,7 @@ def surface(shape, system, north_first):
 
 
 class Remote:
-    """The service in a process of its own, since GDAL holds Python's lock while it waits."""
+    """The service in a process of its own, so that it answers while GDAL holds Python's lock."""
 
     def __enter__(self):
         command = [sys.executable, __file__]
@@ -89,12 +100,18 @@ class Service:
     pages: bool = True
     reorders: bool = False
     stable_ids: bool = True
+    keyed: bool = True
+    schema_fault: int | str | None = None
     fault: int | str | None = None
     fault_at: int = 0
     recovers: bool = False
     requests: list = field(default_factory=list)
 
     def fault_for(self, request):
+        if request["REQUEST"] == "DescribeFeatureType":
+            return self.schema_fault
+        if not self.keyed and "STARTINDEX" in request and "SORTBY" not in request:
+            return 400
         is_page = request["REQUEST"] == "GetFeature" and "RESULTTYPE" not in request
         if not (is_page and request.get("STARTINDEX") == str(self.fault_at)):
             return None
@@ -107,7 +124,7 @@ class Service:
             f"{frame.crs.to_epsg()}</wfs:DefaultCRS></wfs:FeatureType>"
             for name, frame in self.layers.items()
         )
-        hits = "<ows:AllowedValues><ows:Value>hits</ows:Value></ows:AllowedValues>" * self.counts
+        hits = "<ows:AllowedValues><ows:Value>hits</ows:Value></ows:AllowedValues>"
         return (
             f'<wfs:WFS_Capabilities version="{request.get("VERSION", "2.0.0")}" {SPACES}>'
             '<ows:OperationsMetadata><ows:Operation name="GetFeature"><ows:Parameter '
@@ -145,13 +162,13 @@ class Service:
             west, south, east, north = map(float, request["BBOX"].split(",")[:4])
             frame = frame.cx[west:east, south:north]
         if request.get("RESULTTYPE") == "hits":
-            total = self.claimed or len(frame)
+            total = (self.claimed or len(frame)) if self.counts else "unknown"
             return (
                 f'<wfs:FeatureCollection {SPACES} numberMatched="{total}" '
                 f'numberOfFeatures="{total}"/>'
             )
         if "SORTBY" in request:
-            frame = frame.sort_values(request["SORTBY"])
+            frame = frame.sort_values(request["SORTBY"].split(","))
         elif self.reorders:
             frame = frame.sample(frac=1, random_state=len(self.requests))
         start = int(request.get("STARTINDEX", 0)) * self.pages
@@ -164,14 +181,17 @@ class Service:
         members = []
         for key, row in frame.to_dict("index").items():
             shape = surface(row.pop("geometry"), system, north_first)
-            cells = {column: escape(str(cell)) for column, cell in row.items() if pd.notna(cell)}
+            cells = {c: escape(str(v).removesuffix(".0")) for c, v in row.items() if pd.notna(v)}
             cells["geom"] = shape
             body = "".join(
                 f"<postialue:{c}>{text}</postialue:{c}>" for c, text in cells.items() if c in wanted
             )
             key = key if self.stable_ids else f"fid-{len(self.requests)}_{key}"
             members.append(f'<wfs:member><{name} gml:id="a.{key}">{body}</{name}></wfs:member>')
-        return f"<wfs:FeatureCollection {SPACES}>{''.join(members)}</wfs:FeatureCollection>"
+        return (
+            f'<wfs:FeatureCollection {SPACES} numberMatched="unknown" '
+            f'numberReturned="{len(members)}">{"".join(members)}</wfs:FeatureCollection>'
+        )
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -184,9 +204,10 @@ class Handler(BaseHTTPRequestHandler):
             threading.Event().wait(30)
             return
         text = getattr(service, request["REQUEST"])(request | {"EMPTY": fault == "empty"})
-        if fault == "exception":
+        if fault in ("exception", 400):
+            reason = "Refused" if service.keyed else "Cannot do natural order without a primary key"
             text = (
-                f"<ows:ExceptionReport {SPACES}><ows:Exception><ows:ExceptionText>Refused "
+                f"<ows:ExceptionReport {SPACES}><ows:Exception><ows:ExceptionText>{reason} "
                 f"{escape(self.path)}</ows:ExceptionText></ows:Exception></ows:ExceptionReport>"
             )
         if fault == "page":
@@ -204,6 +225,7 @@ class Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     layers = {f"postialue:pno_tilasto_{year}": simulated_paavo(year) for year in (2020, 2024)}
     layers["postialue:areas"] = simulated_paavo(2024)
+    layers["postialue:awkward"] = awkward()
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.service = Service(layers)
     threading.Thread(target=server.serve_forever, daemon=True).start()

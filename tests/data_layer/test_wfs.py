@@ -6,9 +6,8 @@ import zipfile
 from urllib.parse import quote
 
 import numpy as np
-import pyogrio
 import pytest
-from wfs_server import Remote, simulated_paavo
+from wfs_server import Remote, awkward, simulated_paavo
 
 import nearfit as nf
 from nearfit.data import wfs
@@ -57,7 +56,6 @@ def test_every_feature_arrives(service, quirks):
     service.behave(**quirks)
     assert_same(nf.read(f"WFS:{service.url}", layer="areas"))
     assert service.behave()[-1]["STARTINDEX"] == "64"
-    assert pyogrio.get_gdal_config_option("OGR_WFS_PAGING_ALLOWED") is None
 
 
 @pytest.mark.parametrize("version", ["1.0.0", "1.1.0", "2.0.0"])
@@ -106,6 +104,34 @@ def test_a_server_that_does_not_page(service):
     service.behave(pages=False, cap=25)
     with pytest.raises(nf.DataError, match="64 features but sends only the first 25"):
         nf.read(pasted(service))
+
+
+@pytest.mark.parametrize("fault", [None, 500, "exception", "page", "cut"])
+def test_columns_are_whole_with_or_without_a_schema(service, fault):
+    service.behave(cap=25, schema_fault=fault)
+    found = nf.read(pasted(service, layer="postialue:awkward"))
+    assert_same(found, awkward())
+    assert found["key"].dtype == "Int64"
+    assert ("did not describe" in str(found.attrs["nearfit"]["notes"])) == bool(fault)
+
+
+@pytest.mark.parametrize("fault", [None, 500])
+def test_a_layer_with_no_primary_key_is_sorted(service, fault):
+    service.behave(cap=25, keyed=False, reorders=True, stable_ids=False, schema_fault=fault)
+    found = nf.read(pasted(service, layer="postialue:awkward"))
+    assert_same(found.sort_values("postinumeroalue"), awkward())
+
+
+def test_an_unknown_count_is_no_count_of_zero(service):
+    service.behave(cap=25, counts=False)
+    assert "gave no count" in nf.read(pasted(service)).attrs["nearfit"]["notes"][1]
+
+
+def test_the_words_of_a_status_400_are_shown_without_the_key(service):
+    service.behave(fault=400)
+    with pytest.raises(nf.DataError, match=r"status 400\. Refused") as caught:
+        nf.read(pasted(service, "apiKey=SECRET"))
+    assert "SECRET" not in str(caught.value)
 
 
 def test_a_shortfall_is_refused(service):

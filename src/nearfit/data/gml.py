@@ -95,16 +95,21 @@ def column_types(schema: bytes, layer: str) -> dict[str, str]:
         return {}
     named = {each.get("name"): each for each in root.findall(f"{_XSD}complexType")}
     types = {}
-    for column in named.get(_local(element.get("type", "")), element).iterfind(f".//{_XSD}element"):
+    for column in named.get(local_name(element.get("type", "")), element).iterfind(
+        f".//{_XSD}element"
+    ):
         restriction = column.find(f"{_XSD}simpleType/{_XSD}restriction")
-        kind = _local(column.get("type", "") if restriction is None else restriction.attrib["base"])
+        kind = local_name(
+            column.get("type", "") if restriction is None else restriction.attrib["base"]
+        )
         # The schema's own types start in lower case; geometries and nested features do not.
         if kind[:1].islower() and "name" in column.attrib:
             types[column.attrib["name"]] = kind
     return types
 
 
-def _local(name: str) -> str:
+def local_name(name: str) -> str:
+    """An XML name without its prefix."""
     return name.rpartition(":")[2]
 
 

@@ -1,235 +1,200 @@
-"""Read a whole layer of a Web Feature Service through GDAL.
+"""Read a whole layer of a Web Feature Service.
 
-GDAL's own paging takes a short page for the last one, so a server's cap would cut the data
-without an error. Pages are therefore asked for here, one by one, until one comes back empty.
+A server may cap a reply without saying so. Pages are therefore asked for until one comes back
+empty, and their cells stay text until all are in, so that no page decides a column's type.
 """
 
 import re
-import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from xml.etree import ElementTree
 
 import pandas as pd
-import pyogrio
-from pyogrio.errors import DataLayerError
 
-from nearfit.data.addresses import is_public, url_of
+from nearfit.data import gml
 from nearfit.data.cells import counted, is_numeric
 from nearfit.data.places import has_geometry
 from nearfit.data.tables import choose_layer
+from nearfit.data.wfs_requests import Request, ServiceError, ask, parse_address
 from nearfit.errors import DataError
 from nearfit.progress import announce
 
 PAGE_SIZE = 10_000
 MAX_FEATURES = 5_000_000
 
-# A streamed reply that breaks off looks like a short one.
-_REQUIRED = {"OGR_WFS_PAGING_ALLOWED": "OFF", "OGR_WFS_USE_STREAMING": "NO"}
-_UNLESS_SET = {
-    "GDAL_HTTP_CONNECTTIMEOUT": "20",
-    "GDAL_HTTP_TIMEOUT": "120",
-    "GDAL_HTTP_MAX_RETRY": "2",
-    "GDAL_HTTP_RETRY_DELAY": "1",
-}
-_BYTES = "surrogateescape"  # A filter in another encoding than UTF-8 goes back as it came.
-_SETTINGS_LOCK = threading.RLock()  # GDAL's settings belong to the whole process.
+_NEEDS_SORT = re.compile("(?i)natural order|primary key")
+_MEMBER = re.compile(rb"<(?:wfs:member|gml:featureMember)[\s>]")
 # By the layer's name: who publishes it, and its code for a suppressed value.
 _KNOWN_CODES = {r"(postialue:)?pno_tilasto(_\d{4})?": ("Statistics Finland's Paavo", -1)}
 
 
 @dataclass(frozen=True)
-class _Request:
-    """What an address asks for. ``parameters`` go with every page; ``limit`` is the user's own."""
+class _Layer:
+    request: Request
+    name: str
+    version: str
 
-    endpoint: str = field(repr=False)
-    parameters: dict[str, str] = field(repr=False)
-    secrets: list[str] = field(repr=False)
-    host: str
-    layer: str | None
-    start: int
-    limit: int | None
+    def __str__(self) -> str:
+        return f"{self.name} at {self.request.host}"
 
-    def source(self, **more: int) -> str:
-        # GDAL reads srsName and propertyName itself, and does not decode them.
-        query = urlencode(self.parameters | more, safe=":,/", errors=_BYTES, quote_via=quote)
-        return f"WFS:{self.endpoint}?{query}"
+    def ask(self, operation: str, **more: Any) -> bytes:
+        if self.version < "2":
+            more["TYPENAME"] = self.name
+            if "COUNT" in more:
+                more["MAXFEATURES"] = more.pop("COUNT")
+        else:
+            # Version 2.0.0 spells it both ways for DescribeFeatureType, and so do servers.
+            more["TYPENAMES"] = self.name
+            if operation == "DescribeFeatureType":
+                more["TYPENAME"] = self.name
+        return ask(self.request, operation, VERSION=self.version, **more)
 
 
 def read_wfs(address: str, layer: str | None) -> pd.DataFrame:
     """Every feature that ``WFS:URL`` or a GetFeature URL asks for, or an error."""
-    request = _parse(address, layer)
-    layer = request.layer or _choose_layer(request)
+    request = parse_address(address, layer)
+    announce(f"Asking {request.host} for its layers")
+    source = _find_layer(request)
+    types, total = _column_types(source), _count(source)
+    expected = None if total is None else max(total - request.start, 0)
+    remarks = []
     try:
-        layer, total = _count(request, layer)
-    except DataLayerError:
-        layer, total = _count(request, _choose_layer(request))
-    name = f"{layer} at {request.host}"
-    frame, pages = _all_pages(request, layer, name, total)
-    notes = [f"Read {counted(len(frame), 'feature')} of {name} in {counted(pages, 'page')}."]
-    expected = max(total - request.start, 0)
-    if len(frame) == request.limit:
-        notes.append(f"The address asks for at most {request.limit:,}; the layer may hold more.")
-    elif len(frame) < expected:
+        pages = _all_pages(source, expected)
+    except ServiceError as error:
+        if "SORTBY" in request.parameters or not _NEEDS_SORT.search(str(error)):
+            raise
+        pages = _all_pages(_sorted_by_every_column(source, types), expected)
+        remarks.append("The layer has no primary key, so its rows are sorted by their columns.")
+    count = sum(map(len, pages))
+    if count == request.limit:
+        remarks.append(f"The address asks for at most {count:,}; the layer may hold more.")
+    elif expected is None:
+        remarks.append("The server gave no count to check that against.")
+    elif count < expected:
         raise DataError(
-            f"{name} counts {counted(expected, 'feature')} but sent only {len(frame):,}. Try "
+            f"{source} counts {counted(expected, 'feature')} but sent only {count:,}. Try "
             "again, or ask for less with a bbox or filter in the address."
         )
-    elif len(frame) > expected:
-        notes.append(f"The server counted only {expected:,}, but sent more, all distinct.")
-    if frame.empty:
-        raise DataError(f"{name} sent no features. Check the address's filter and bbox.")
-    if has_geometry(frame) and frame.geometry.isna().all():
-        frame = pd.DataFrame(frame.drop(columns=frame.geometry.name))
-    notes += _blank_known_codes(frame, layer)
-    frame.attrs = {"nearfit": {"source": name, "notes": notes}}
+    elif count > expected:
+        remarks.append(f"The server counted only {expected:,}, but sent more, all distinct.")
+    if not count:
+        raise DataError(f"{source} sent no features. Check the address's filter and bbox.")
+    if not types:
+        remarks.append(
+            "The server did not describe the columns. Their types follow from all their cells, "
+            "and a column that is blank in every row is absent."
+        )
+    frame = _joined(pages, types)
+    notes = [f"Read {counted(count, 'feature')} of {source} in {counted(len(pages), 'page')}."]
+    notes += remarks + _blank_known_codes(frame, source.name)
+    frame.attrs["nearfit"] = {"source": str(source), "notes": notes}
     return frame
 
 
-def _parse(address: str, layer: str | None) -> _Request:
+def _find_layer(request: Request) -> _Layer:
+    offer = ElementTree.fromstring(ask(request, "GetCapabilities"))
+    names = [(name.text or "").strip() for name in offer.iterfind(".//{*}FeatureType/{*}Name")]
+    wanted = request.layer
+    short = [name for name in names if gml.local_name(name).casefold() == str(wanted).casefold()]
+    if wanted and wanted not in names and len(short) == 1:
+        wanted = short[0]
+    name = choose_layer(names, wanted, f"The service at {request.host}")
+    # The server has the last word on versions.
+    return _Layer(request, name, offer.get("version", request.parameters["VERSION"]))
+
+
+def _column_types(layer: _Layer) -> dict[str, str]:
+    """The types of the columns that were asked for; empty if the server does not tell."""
     try:
-        url = urlsplit(url_of(address))
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise DataError(
-            "A service's address reads WFS:https://host/path. In a password, write / as %2F, "
-            "? as %3F and # as %23."
-        )
-    pairs = parse_qsl(url.query, errors=_BYTES)
-    # The standard's names ignore case; a vendor's may not.
-    given = {key.upper() if is_public(key) else key: value for key, value in pairs}
-    asked = given.pop("REQUEST", "").casefold()
-    named_wfs = given.pop("SERVICE", "").upper() == "WFS" or url_of(address) != address.strip()
-    if not (named_wfs or asked == "getfeature"):
-        raise DataError(
-            "This address is no GetFeature request. For a Web Feature Service write WFS: before "
-            "it; for a file, download it first."
-        )
-    if any(key.upper() == "STOREDQUERY_ID" for key in given):
-        raise DataError("Stored queries are not read. Name a layer, with a filter if needed.")
-    own = given.pop("TYPENAMES", None) or given.get("TYPENAME")
-    if own and "," in own:
-        raise DataError("The address names several layers. Read one, and --join the others.")
-    if own and layer and _local(own) != _local(layer):
-        raise DataError(f"The address names the layer {own!r} and --layer {layer!r}. Keep one.")
-    limits = [_whole(given, key, 1) for key in ("COUNT", "MAXFEATURES")]
-    start = _whole(given, "STARTINDEX", 0) or 0
-    # GML, the default, is the one format that comes with the columns' types and an axis order.
-    for key in ("TYPENAME", "OUTPUTFORMAT", "RESULTTYPE"):
-        given.pop(key, None)
-    # Servers disagree on the axis order of EPSG:4326, but not on that of its long name.
-    version = given.setdefault("VERSION", "2.0.0")
-    if version != "1.0.0" and (code := re.fullmatch(r"(?i)EPSG:(\d+)", given.get("SRSNAME", ""))):
-        given["SRSNAME"] = f"urn:ogc:def:crs:EPSG::{code[1]}"
-    # pyogrio takes ! for the way into an archive.
-    endpoint = f"{url.scheme}://{url.netloc}{url.path}".replace("!", "%21")
-    private = [url.username, url.password, *(value for key, value in pairs if not is_public(key))]
-    private += [part for part in re.split("[/;=]", url.path) if len(part) > 11]
-    secrets = {form for s in private if s for form in (s, unquote(s), quote(s, "", errors=_BYTES))}
-    return _Request(
-        endpoint,
-        given,
-        sorted(secrets, key=len, reverse=True),
-        str(url.hostname),
-        own or layer,
-        start,
-        min(filter(None, limits), default=None),
-    )
+        types = gml.column_types(layer.ask("DescribeFeatureType"), gml.local_name(layer.name))
+    except ServiceError:
+        return {}
+    if asked := layer.request.parameters.get("PROPERTYNAME"):
+        names = {gml.local_name(name).strip() for name in asked.strip("()").split(",")}
+        return {name: kind for name, kind in types.items() if name in names}
+    return types
 
 
-def _local(layer: str) -> str:
-    return layer.rpartition(":")[2].casefold()
-
-
-def _whole(given: dict[str, str], key: str, least: int) -> int | None:
-    if (text := given.pop(key, None)) is None:
+def _count(layer: _Layer) -> int | None:
+    """How many features match, if the server says: "unknown" is a legal answer."""
+    if layer.version == "1.0.0":  # which would send the features instead
         return None
-    if not (text.isdecimal() and int(text) >= least):
-        raise DataError(f"{key} in the address must be a whole number from {least}, not {text!r}.")
-    return int(text)
+    try:
+        reply = ElementTree.fromstring(layer.ask("GetFeature", RESULTTYPE="hits"))
+    except ServiceError:
+        return None
+    number = reply.get("numberMatched") or reply.get("numberOfFeatures") or ""
+    return int(number) if number.isdecimal() else None
 
 
-@contextmanager
-def _asking(request: _Request, every_layer: bool = False) -> Iterator[None]:
-    """GDAL set up for one request, with its errors made ours and rid of credentials."""
-    with _SETTINGS_LOCK, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        settings: dict[str, Any] = {
-            key: value
-            for key, value in _UNLESS_SET.items()
-            if pyogrio.get_gdal_config_option(key) is None
-        }
-        settings |= _REQUIRED | {"OGR_WFS_LOAD_MULTIPLE_LAYER_DEFN": every_layer}
-        before = {key: pyogrio.get_gdal_config_option(key) for key in settings}
-        pyogrio.set_gdal_config_options(settings)
-        try:
-            yield
-            return
-        except (RuntimeError, ValueError, OSError) as error:
-            if isinstance(error, DataLayerError) and str(error).endswith("could not be opened"):
-                raise
-            said = re.sub(r"<[^>]*>|(WFS:)?https?://\S+", " ", str(error))
-        finally:
-            pyogrio.set_gdal_config_options(before)
-    for secret in request.secrets:
-        said = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", said)
-    slow = "timed out" in said.casefold() or "timeout" in said.casefold()
-    advice = "Set GDAL_HTTP_TIMEOUT to more seconds" if slow else "Check the address"
-    # GDAL's own error may quote the address, so it stays out of tracebacks.
-    raise DataError(
-        f"The service at {request.host} failed: {' '.join(said.split())[:300].rstrip('.')}. "
-        f"{advice}, or try again later."
-    ) from None
+def _sorted_by_every_column(layer: _Layer, types: dict[str, str]) -> _Layer:
+    """GeoServer pages a table with no key only in a stated order, and no one column is sure to
+    be unique."""
+    columns = list(types)
+    if not columns:
+        sample = _page(layer, COUNT=PAGE_SIZE)
+        columns = [name for name in sample if name != "gml_id" and sample[name].dtype != "geometry"]
+    parameters = layer.request.parameters | {"SORTBY": ",".join(columns)}
+    return replace(layer, request=replace(layer.request, parameters=parameters))
 
 
-def _choose_layer(request: _Request) -> str:
-    with _asking(request, every_layer=True):
-        names = [str(name) for name, _ in pyogrio.list_layers(request.source())]
-    return choose_layer(names, request.layer, f"The service at {request.host}")
+def _page(layer: _Layer, **paging: int) -> pd.DataFrame:
+    reply = layer.ask("GetFeature", **paging)
+    page = pd.DataFrame()
+    # An empty collection need not mention GML at all.
+    if re.search(rb"[mM]embers?[\s>]", reply):
+        with TemporaryDirectory() as folder:
+            (copy := Path(folder, "page.gml")).write_bytes(reply)
+            try:
+                if names := gml.layers_in(copy, f"The reply for {layer}"):
+                    own = gml.local_name(layer.name)
+                    page = gml.features_as_text(copy, own if own in names else names[0])
+            except RuntimeError:
+                raise DataError(f"{layer} sent GML that cannot be read.") from None
+    if len(page) < len(_MEMBER.findall(reply)):
+        raise DataError(f"{layer} sent features that cannot be read as rows of one table.")
+    # GML 2 has another name for a feature's id.
+    is_gml2 = layer.version == "1.0.0" and "gml_id" not in page
+    return page.rename(columns={"fid": "gml_id"}) if is_gml2 else page
 
 
-def _count(request: _Request, layer: str) -> tuple[str, int]:
-    """The layer's full name, and how many features the server says that the request matches."""
-    announce(f"Asking {request.host} for {layer}")
-    with _asking(request):
-        info = pyogrio.read_info(request.source(), layer=layer, force_feature_count=True)
-    return info["layer_name"], info["features"]
-
-
-def _all_pages(request: _Request, layer: str, name: str, total: int) -> tuple[pd.DataFrame, int]:
-    wanted = min(total - request.start, request.limit or total)
+def _all_pages(layer: _Layer, expected: int | None) -> list[pd.DataFrame]:
+    start, limit = layer.request.start, layer.request.limit
+    wanted = min(expected or 0, limit or expected or 0)
     pages: list[pd.DataFrame] = []
     seen: set[Any] = set()
     count = 0
-    while count != request.limit:
+    while count != limit:
         if max(wanted, count) > MAX_FEATURES:
             raise DataError(
-                f"{name} holds more than {MAX_FEATURES:,} features, the limit. Ask for less with "
+                f"{layer} holds more than {MAX_FEATURES:,} features, the limit. Ask for less with "
                 "a bbox or filter in the address."
             )
-        announce(f"Reading {name}", count, max(wanted, 0))
-        room = request.limit and request.limit - count
-        size = min(PAGE_SIZE, room or PAGE_SIZE)
-        # COUNT is version 2's name for MAXFEATURES, and the server has the last word on versions.
-        source = request.source(STARTINDEX=request.start + count, COUNT=size, MAXFEATURES=size)
-        with _asking(request):
-            page = pyogrio.read_dataframe(source, layer=layer, on_invalid="fix", use_arrow=False)
+        announce(f"Reading {layer}", count, wanted)
+        room = limit and limit - count
+        page = _page(layer, STARTINDEX=start + count, COUNT=min(PAGE_SIZE, room or PAGE_SIZE))
         if page.empty:
             break
         page = page.iloc[:room]
         keys, are_ids = _identities(page)
         if not seen.isdisjoint(keys) or (are_ids and len(set(keys)) < len(keys)):
             pageless = len(pages) == 1 and seen.issuperset(keys)
-            raise DataError(_why_repeated(name, count, wanted, pageless))
+            raise DataError(_why_repeated(str(layer), count, wanted, pageless))
         seen.update(keys)
         pages.append(page)
         count += len(page)
-    return (pd.concat(pages, ignore_index=True) if pages else pd.DataFrame()), len(pages)
+    return pages
+
+
+def _joined(pages: list[pd.DataFrame], types: dict[str, str]) -> pd.DataFrame:
+    frame = pd.concat(pages, ignore_index=True)
+    if any(map(has_geometry, pages)):
+        frame = frame.set_geometry("geometry")
+        if frame.geometry.isna().all():
+            frame = pd.DataFrame(frame.drop(columns="geometry"))
+    return gml.with_types(frame, types)
 
 
 def _identities(page: pd.DataFrame) -> tuple[list[Any], bool]:
@@ -239,10 +204,11 @@ def _identities(page: pd.DataFrame) -> tuple[list[Any], bool]:
     if ids is not None and ids.notna().all() and not ids.str.contains(".fid-", regex=False).any():
         return ids.tolist(), True
     table = page.to_wkb(hex=True) if has_geometry(page) else page
-    table = table.drop(columns="gml_id", errors="ignore")
-    # A blank on one page turns a column of integers into floats.
-    table = table.astype({name: float for name, cells in table.items() if is_numeric(cells)})
-    return pd.util.hash_pandas_object(table.astype(str), index=False).tolist(), False
+    table = table.drop(columns="gml_id", errors="ignore").sort_index(axis=1)
+    # A page lacks the columns that are blank all through it, so only filled cells count.
+    names, filled = table.columns.to_numpy(), table.notna().to_numpy()
+    rows = zip(table.to_numpy(object), filled, strict=True)
+    return [hash((*names[has], *map(str, row[has]))) for row, has in rows], False
 
 
 def _why_repeated(name: str, count: int, wanted: int, pageless: bool) -> str:
