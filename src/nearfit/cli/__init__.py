@@ -3,9 +3,13 @@
 Commands import the library inside their bodies, so that ``--help`` does not wait for it.
 """
 
+import io
 import os
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
@@ -55,12 +59,39 @@ for order, command in enumerate(_COMMANDS):
     app.command(command, sort_key=order)
 
 
+class _Terminated(KeyboardInterrupt):
+    """A request to end, which cleans up as Ctrl-C does."""
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Left to their default, these signals end the process with its drafts still on disk."""
+
+    def end(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # A second request does not wait.
+        raise _Terminated(number)
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    ours = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in numbers if ours and signal.getsignal(n) == signal.SIG_DFL]
+    try:
+        for number in numbers:
+            signal.signal(number, end)
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 2 bad input or usage, 130 interrupted, 1 anything else."""
+    """Exit status: 0 done, 2 bad input or usage, 128 plus a signal's number, 1 anything else."""
     tokens = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected on Windows, it has a code page that lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run, bound, _ = app.parse_args(tokens, exit_on_error=False, print_error=False)
-        with invoked_as(tokens):
+        with _ending_cleanly(), invoked_as(tokens):
             run(*bound.args, **bound.kwargs)
         sys.stdout.flush()
     except CycloptsError as error:
@@ -69,6 +100,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DataError as error:
         tell(f"error: {error}")
         return 2
+    except _Terminated as request:
+        tell("terminated")
+        return 128 + request.args[0]
     except KeyboardInterrupt:
         tell("interrupted")
         return 130

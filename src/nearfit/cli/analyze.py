@@ -28,4 +28,4 @@ def analyze(
 
     options = options or Fitting()
     work = partial(analysis.analyze, data, formula, validate=not no_validate, **options.keywords())
-    run_and_report(work, [data, *options.join], output, json)
+    run_and_report(work, [data, *options.files()], output, json)

@@ -23,4 +23,4 @@ def check(
 
     options = options or Fitting()
     work = partial(run, data, formula, **options.keywords())
-    run_and_report(work, [data, *options.join], output, json)
+    run_and_report(work, [data, *options.files()], output, json)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearfit.cli.options import Json
-from nearfit.cli.output import check_outputs, finish, showing_progress
+from nearfit.cli.guard import check_outputs, foreseeing
+from nearfit.cli.options import ENCODING, Json
+from nearfit.cli.output import finish, showing_progress, write_rows
 
 
 def common(
@@ -26,6 +27,7 @@ def common(
         float, Parameter(help="Ignore overlaps up to this share of an area. Default: 0.01.")
     ] = 0.01,
     layer: Annotated[str, Parameter(help="The layer or sheet, or one for each vintage.")] = "",
+    encoding: Annotated[str | None, Parameter(help=ENCODING)] = None,
     crs: Annotated[str | None, Parameter(help="The CRS of files that have none.")] = None,
     missing: Annotated[
         list[str] | None,
@@ -34,12 +36,12 @@ def common(
     json: Json = False,
 ) -> None:
     """Find the finest common geography of boundary vintages, and sum counts on it."""
-    from nearfit.data.write import TABLE_SUFFIXES, write_table
+    from nearfit.data.write import TABLE_SUFFIXES, UNPLACED_SUFFIXES
     from nearfit.workflows.common import common_geography
 
-    inputs = [*vintages, *filter(None, [table])]
-    check_outputs(inputs, (output, TABLE_SUFFIXES), (keys, TABLE_SUFFIXES))
-    with showing_progress():
+    zones = TABLE_SUFFIXES if vintages else UNPLACED_SUFFIXES
+    check_outputs([*vintages, table], (output, zones), (keys, UNPLACED_SUFFIXES))
+    with showing_progress(), foreseeing(next(iter(vintages), ""), output):
         found = common_geography(
             vintages,
             id=id,
@@ -49,10 +51,9 @@ def common(
             columns=columns,
             tolerance=tolerance,
             layer=layer,
+            encoding=encoding,
             crs=crs,
             missing=missing or (),
         )
-        for rows, path in ((found.keys, keys), (found.zones, output)):
-            if path is not None:
-                write_table(rows, path)
-    finish(found, found.notes, json, output, keys)
+        written = write_rows(found.zones, output), write_rows(found.keys, keys)
+    finish(found, found.notes, json, *written)

@@ -1,12 +1,15 @@
 """``nearfit compare``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from nearfit.cli import added
+from nearfit.cli.guard import check_outputs, files_in, foreseeing
 from nearfit.cli.options import Data, Fitting, Formula, Json, Level, MainReport, Models, Prefix
-from nearfit.cli.output import check_outputs, finish, showing_progress, write_report
+from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 
 
 def compare(
@@ -32,15 +35,18 @@ def compare(
     options: Fitting | None = None,
 ) -> None:
     """Score models on rows they never saw, near the data and in a new area."""
-    from nearfit.data.write import TABLE_SUFFIXES, with_columns, write_table
+    from nearfit.data.write import TABLE_SUFFIXES, with_columns
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.workflows import comparison
 
     options = options or Fitting()
-    check_outputs([data, *options.join], (output, REPORT_SUFFIXES), (predictions, TABLE_SUFFIXES))
-    with showing_progress():
+    inputs = [data, *options.files(), *files_in(*split or ())]
+    check_outputs(inputs, (output, REPORT_SUFFIXES), (predictions, TABLE_SUFFIXES))
+    names = partial(added.by_compare, prefix=prefix, splits=split)
+    with showing_progress(), foreseeing(data, predictions, names, prefix):
         found = comparison.compare(formula, data, models, split, level, **options.keywords())
-        if predictions is not None:
-            write_table(with_columns(found.sample.source, found.to_frame(), prefix), predictions)
+        written = predictions and write_rows(
+            with_columns(found.sample.source, found.to_frame(), prefix), predictions
+        )
         write_report(found, output)
-    finish(found, found.notes, json, output, predictions)
+    finish(found, found.notes, json, output, written)

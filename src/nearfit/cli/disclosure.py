@@ -46,7 +46,7 @@ def disclosure(
         seed=seed,
         **options.keywords(),
     )
-    run_and_report(work, [sales, *options.join], output, json)
+    run_and_report(work, [sales, *options.files()], output, json)
 
 
 def _counts(option: str, text: str | None, default: Sequence[int]) -> Sequence[int]:

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from nearfit.cli import added
+from nearfit.cli.guard import check_outputs, foreseeing
 from nearfit.cli.options import Data, Json, Prefix, Reading, Report, Seed
-from nearfit.cli.output import check_outputs, finish, showing_progress, write_report
+from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 
 
 def ecological(
@@ -29,13 +31,13 @@ def ecological(
     options: Reading | None = None,
 ) -> None:
     """Bound and estimate two groups' rates from shares that are known only by area."""
-    from nearfit.data.write import TABLE_SUFFIXES, write_table
+    from nearfit.data.write import TABLE_SUFFIXES
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.workflows.ecological import ecological as run
 
     options = options or Reading()
-    check_outputs([data, *options.join], (output, TABLE_SUFFIXES), (report, REPORT_SUFFIXES))
-    with showing_progress():
+    check_outputs([data, *options.files()], (output, TABLE_SUFFIXES), (report, REPORT_SUFFIXES))
+    with showing_progress(), foreseeing(data, output, added.by_ecological, prefix):
         found = run(
             data,
             group=group,
@@ -45,7 +47,6 @@ def ecological(
             seed=seed,
             **options.keywords(),
         )
-        if output is not None:
-            write_table(found.rows(prefix), output)
+        written = output and write_rows(found.rows(prefix), output)
         write_report(found, report)
-    finish(found, found.notes, json, output, report)
+    finish(found, found.notes, json, written, report)

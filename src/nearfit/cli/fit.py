@@ -5,11 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from nearfit.cli import added
+from nearfit.cli.guard import check_outputs, foreseeing
 from nearfit.cli.options import Data, Fitting, Formula, Json, Prefix, Report, Save
-from nearfit.cli.output import check_outputs, finish, showing_progress, write_report
+from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 from nearfit.errors import DataError
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from nearfit.models.result import Result
 
 
@@ -45,7 +49,7 @@ def fit(
     options: Fitting | None = None,
 ) -> None:
     """Fit one model."""
-    from nearfit.data.write import TABLE_SUFFIXES, with_columns, write_table
+    from nearfit.data.write import TABLE_SUFFIXES, with_columns
     from nearfit.models.storage.files import holdings
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.report.view import ResultView, Spillover
@@ -53,24 +57,28 @@ def fit(
 
     options = options or Fitting()
     check_outputs(
-        [data, *options.join], (output, TABLE_SUFFIXES), (report, REPORT_SUFFIXES), (save, None)
+        [data, *options.files()], (output, TABLE_SUFFIXES), (report, REPORT_SUFFIXES), (save, None)
     )
-    with showing_progress():
-        result = fitting.fit(formula, data, model, **options.keywords())
-        notes, added, change = result.notes, result.to_frame(), None
+    keywords = options.keywords()
+
+    def names(frame: "DataFrame") -> list[str]:
+        return added.by_fit(frame, prefix, model, keywords) + ["spillover"] * bool(spillover)
+
+    with showing_progress(), foreseeing(data, output, names, prefix):
+        result = fitting.fit(formula, data, model, **keywords)
+        notes, columns, change = result.notes, result.to_frame(), None
         if orders is not None:
             result.impacts(orders)  # Refused before anything is written.
         if spillover is not None:
             change = Spillover(*_name_and_place(result, spillover))
-            added["spillover"] = result.spillover(change.name, change.at)
+            columns["spillover"] = result.spillover(change.name, change.at)
         view = ResultView(result, orders, change)
-        if output is not None:
-            write_table(with_columns(result.sample.source, added, prefix), output)
+        written = output and write_rows(with_columns(result.sample.source, columns, prefix), output)
         write_report(view, report)
         if save is not None:
             result.save(save)
             notes = (*notes, holdings(result))
-    finish(view, notes, json, output, report, save)
+    finish(view, notes, json, written, report, save)
 
 
 def _name_and_place(result: "Result", text: str) -> tuple[str, str]:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from nearfit.cli.guard import check_outputs
 from nearfit.cli.options import Data, Formula, Json, Level, Reading, Report
-from nearfit.cli.output import check_outputs, finish, showing_progress, write_report
+from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 
 
 def forecast(
@@ -33,13 +34,13 @@ def forecast(
     options: Reading | None = None,
 ) -> None:
     """Forecast a series or a panel, and score the same method on its past."""
-    from nearfit.data.write import TABLE_SUFFIXES, write_table
+    from nearfit.data.write import UNPLACED_SUFFIXES
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.workflows.forecast import forecast as run
 
     options = options or Reading()
-    tables = (output, TABLE_SUFFIXES), (history, TABLE_SUFFIXES)
-    check_outputs([data, *options.join], *tables, (report, REPORT_SUFFIXES))
+    tables = (output, UNPLACED_SUFFIXES), (history, UNPLACED_SUFFIXES)
+    check_outputs([data, *options.files()], *tables, (report, REPORT_SUFFIXES))
     with showing_progress():
         found = run(
             formula,
@@ -54,8 +55,6 @@ def forecast(
             level=level,
             **options.keywords(),
         )
-        for table, path in ((found.forecasts, output), (found.history, history)):
-            if path is not None:
-                write_table(table, path)
+        written = write_rows(found.forecasts, output), write_rows(found.history, history)
         write_report(found, report)
-    finish(found, found.notes, json, output, history, report)
+    finish(found, found.notes, json, *written, report)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from nearfit.cli.guard import files_in
 from nearfit.errors import DataError
 
 _DATA = Group("Reading the data", sort_key=1)
@@ -23,6 +24,7 @@ Models = Annotated[str, Parameter(help="Names with commas between, such as ols,l
 Level = Annotated[float, Parameter(help="The intervals' coverage. Default: 0.9.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same answer.")]
 Save = Annotated[Path | None, Parameter(help="Save the model, for nearfit predict.")]
+ENCODING = "That of the files' text, such as utf-8 or cp1252. Default: detected."
 _REPORT = "The report: .html, .md, .tex, .txt or .json."
 Report = Annotated[Path | None, Parameter(help=_REPORT)]
 # -o is a command's main product. Where that is the report, both options name it.
@@ -39,6 +41,7 @@ class Reading:
     coords: Annotated[str | None, _option(_DATA, "X,Y columns, east or longitude first.")] = None
     crs: Annotated[str | None, _option(_DATA, "Such as EPSG:4326, or planar.")] = None
     layer: Annotated[str | None, _option(_DATA, "A layer, or a workbook's sheet.")] = None
+    encoding: Annotated[str | None, _option(_DATA, ENCODING)] = None
     join: Annotated[list[str], _option(_DATA, "A file to join to the data; repeatable.")] = field(
         default_factory=list
     )
@@ -55,6 +58,10 @@ class Reading:
     where: Annotated[list[str], _option(_DATA, "Keep the rows where EXPR holds; repeatable.")] = (
         field(default_factory=list)
     )
+
+    def files(self) -> list[str]:
+        """The inputs that the options name."""
+        return self.join
 
     def keywords(self) -> dict[str, Any]:
         """The options that were given, as the library takes them."""
@@ -97,6 +104,9 @@ class Fitting(Reading):
         list[str], _option(_MODEL, "KEY=VALUE sets a field of the model; repeatable.")
     ] = field(default_factory=list)
     seed: Annotated[int | None, _option(_MODEL, "The same seed gives the same answer.")] = None
+
+    def files(self) -> list[str]:
+        return [*super().files(), *files_in(self.weights, *self.set)]
 
     def keywords(self) -> dict[str, Any]:
         given = super().keywords()

@@ -4,14 +4,14 @@ import json
 import shlex
 import sys
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from nearfit.data.addresses import is_address, without_credentials
-from nearfit.errors import DataError
+from nearfit.cli.guard import check_outputs
+from nearfit.data.addresses import without_credentials
 from nearfit.progress import listening
 
 # Away from a terminal, progress is a line now and then, and quick work says nothing.
@@ -63,21 +63,16 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
-def check_outputs(
-    inputs: Iterable[str], *outputs: tuple[Path | None, Collection[str] | None]
-) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file
-    of this command. Each output comes with the suffixes it may have."""
-    from nearfit.data.write import check_writable
+def write_rows(rows: Any, path: Path | None) -> str | None:
+    """Write a table if it was asked for, and return where it went."""
+    from nearfit.data.write import write_table
+    from nearfit.progress import announce
 
-    taken = {Path(name).resolve() for name in inputs if not is_address(name)}
-    for path, suffixes in outputs:
-        if path is None:
-            continue
-        check_writable(path, suffixes)
-        if path.resolve() in taken:
-            raise DataError(f"{path} is already used by this command. Choose another output name.")
-        taken.add(path.resolve())
+    if path is None:
+        return None
+    announce("Writing the rows")
+    layer = write_table(rows, path)
+    return f"{path}, layer {layer}" if layer else str(path)
 
 
 def write_report(shown: Any, path: Path | None, quoting_command: bool = True) -> None:
@@ -103,7 +98,7 @@ def run_and_report(
     finish(found, notes, as_json, report)
 
 
-def finish(shown: Any, notes: Iterable[str], as_json: bool, *written: Path | None) -> None:
+def finish(shown: Any, notes: Iterable[str], as_json: bool, *written: Path | str | None) -> None:
     from rich.console import Console
 
     from nearfit.report import show

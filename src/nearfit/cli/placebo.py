@@ -26,4 +26,4 @@ def placebo(
 
     options = options or Fitting()
     work = partial(run, formula, data, term, model, draws, **options.keywords())
-    run_and_report(work, [data, *options.join], output, json)
+    run_and_report(work, [data, *options.files()], output, json)

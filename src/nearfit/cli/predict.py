@@ -6,8 +6,10 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from nearfit.cli import added
+from nearfit.cli.guard import check_outputs, files_in, foreseeing
 from nearfit.cli.options import Json, Level, Prefix, Reading
-from nearfit.cli.output import check_outputs, finish, showing_progress
+from nearfit.cli.output import finish, showing_progress, write_rows
 
 
 def predict(
@@ -37,13 +39,13 @@ def predict(
     """Predict at new places, with intervals."""
     from nearfit.data.cells import counted, recorded
     from nearfit.data.read import read
-    from nearfit.data.write import TABLE_SUFFIXES, with_columns, write_table
+    from nearfit.data.write import TABLE_SUFFIXES, with_columns
     from nearfit.models.storage.files import load
     from nearfit.progress import announce
 
     options = options or Reading()
-    check_outputs([str(file), newdata, *options.join], (output, TABLE_SUFFIXES))
-    with showing_progress():
+    check_outputs([file, newdata, *options.files(), *files_in(weights)], (output, TABLE_SUFFIXES))
+    with showing_progress(), foreseeing(newdata, output, added.by_predict, prefix):
         announce("Reading the model and the data")
         result, reading = load(file), options.keywords()
         # Without --coords, --crs speaks of the columns that the model knows.
@@ -53,11 +55,11 @@ def predict(
         found = result.predict(
             frame, level, method=method, intervals=intervals, weights=weights, crs=crs
         )
-        write_table(with_columns(frame, found, prefix), output)
+        written = write_rows(with_columns(frame, found, prefix), output)
     flagged = found["flags"][found["flags"] != ""].str.split("; ").explode().value_counts()
     notes = [*recorded(frame, "notes", ())]
     notes += [f"{counted(count)}: {reason}." for reason, count in flagged.items()]
     if json:
         counts = {"n": len(found), "predicted": int(found["prediction"].count())}
         print(json_text.dumps(counts | {"flags": flagged.to_dict(), "notes": notes}, indent=2))
-    finish(None, notes, False, output)
+    finish(None, notes, False, written)

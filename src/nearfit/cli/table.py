@@ -21,4 +21,4 @@ def table(
 
     options = options or Fitting()
     work = partial(fitting.table, formula, data, models, **options.keywords())
-    run_and_report(work, [data, *options.join], output, json)
+    run_and_report(work, [data, *options.files()], output, json)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from nearfit.cli.guard import check_outputs, foreseeing
 from nearfit.cli.options import Json, Prefix, Reading
-from nearfit.cli.output import check_outputs, finish, showing_progress
+from nearfit.cli.output import finish, showing_progress, write_rows
 
 Listed = list[str] | None
 
@@ -35,13 +36,14 @@ def transfer(
     options: Reading | None = None,
 ) -> None:
     """Move counts and rates from one set of polygons to another."""
-    from nearfit.data.write import TABLE_SUFFIXES, write_table
+    from nearfit.data.write import TABLE_SUFFIXES
     from nearfit.workflows.transfer import transfer as run
 
     options = options or Reading()
-    inputs = [source, target, *options.join, *filter(None, [population])]
+    inputs = [source, target, *options.files(), population]
     check_outputs(inputs, (output, TABLE_SUFFIXES))
-    with showing_progress():
+    # The transfer checks the names that it adds.
+    with showing_progress(), foreseeing(target, output, lambda _: ()):
         found = run(
             source,
             target,
@@ -55,5 +57,5 @@ def transfer(
             prefix=prefix,
             **options.keywords(),
         )
-        write_table(found.table, output)
-    finish(found, found.notes, json, output)
+        written = write_rows(found.table, output)
+    finish(found, found.notes, json, written)

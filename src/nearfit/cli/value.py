@@ -1,12 +1,15 @@
 """``nearfit value``."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from nearfit.cli import added
+from nearfit.cli.guard import check_outputs, foreseeing
 from nearfit.cli.options import Fitting, Formula, Json, Level, Prefix, Report, Save
-from nearfit.cli.output import check_outputs, finish, showing_progress, write_report
+from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 from nearfit.errors import DataError
 
 
@@ -43,6 +46,10 @@ def value(
     assessed: Annotated[
         str | None, Parameter(help="A column of assessed values, for a ratio study of them.")
     ] = None,
+    deed: Annotated[
+        str | None,
+        Parameter(help="The column of deeds, to set aside a price that covers several parcels."),
+    ] = None,
     level: Level = 0.9,
     mean: Annotated[bool, Parameter(help="Give mean values, which add up, not medians.")] = False,
     no_cross_fit: Annotated[
@@ -72,7 +79,7 @@ def value(
     options: Fitting | None = None,
 ) -> None:
     """Learn from sales and value every parcel."""
-    from nearfit.data.write import TABLE_SUFFIXES, with_columns, write_table
+    from nearfit.data.write import TABLE_SUFFIXES, with_columns
     from nearfit.models.storage.files import holdings
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.workflows.valuation import job
@@ -83,13 +90,18 @@ def value(
         raise DataError("--publish takes one number of parcels, or none.")
     if publish is not None and save is not None:
         raise DataError("A saved model gives away the prices. Use --save without --publish.")
-    inputs = [sales, *options.join, *filter(None, [parcels])]
+    inputs = [sales, *options.files(), parcels]
     streams = parcels is not None and (
         Path(parcels).expanduser().is_dir() or output.expanduser().is_dir() or not output.suffix
     )
-    table = None if streams else output
-    check_outputs(inputs, (table, TABLE_SUFFIXES), (report, REPORT_SUFFIXES), (save, None))
-    with showing_progress():
+    table, folder = (None, output) if streams else (output, None)
+    outputs = (table, TABLE_SUFFIXES), (report, REPORT_SUFFIXES), (save, None)
+    check_outputs(inputs, *outputs, folder=folder)
+    cross_fitted = not no_cross_fit and (parcels is None or options.id is not None)
+    names = partial(added.by_value, of_sales=parcels is None, cross_fitted=cross_fitted)
+    # What is published has none of the input's columns that could clash.
+    foreseen = foreseeing(parcels or sales, table, names if publish is None else None, prefix)
+    with showing_progress(), foreseen:
         found = job.value(
             formula,
             sales,
@@ -101,6 +113,7 @@ def value(
             model=model,
             region=region,
             assessed=assessed,
+            deed=deed,
             level=level,
             mean=mean,
             cross_fit=not no_cross_fit,
@@ -113,8 +126,7 @@ def value(
             **options.keywords(),
         )
         notes = found.notes
-        if not streams:
-            write_table(with_columns(found.parcels, found.values, prefix), output)
+        written = table and write_rows(with_columns(found.parcels, found.values, prefix), table)
         if save is not None:
             found.result.save(save)
             notes = (*notes, holdings(found.result))
@@ -124,4 +136,4 @@ def value(
         write_report(found, report, quoting_command=publish is None)
     for parcel in () if json or report else found.explained:
         finish(found.explain(parcel), (), False)
-    finish(found if json or report else None, notes, json, output, report, save)
+    finish(found if json or report else None, notes, json, written or output, report, save)

@@ -89,16 +89,16 @@ def record_of(frame: pd.DataFrame) -> Record:
     return getattr(frame.attrs.get(KEY), "record", Record())
 
 
+def attrs_of(frame: pd.DataFrame) -> dict[str, str]:
+    """What another frame's ``attrs`` need in order to share this one's record."""
+    return {KEY: frame.attrs[KEY]} if KEY in frame.attrs else {}
+
+
 def keep_before_blanking(frame: pd.DataFrame, position: int, blanked: pd.Series) -> None:
     """Remember the codes of a column that is about to be replaced by ``blanked``."""
     record, name = record_of(frame), _names(frame)[position]
-    series, column = frame.iloc[:, position], record.columns.get(name)
-    if column is None or (rows := _rows(column, series)) is None:
-        values, text = series.copy(deep=_DEEP), None
-    else:
-        values = column.values.iloc[rows]
-        text = None if column.text is None else column.text.iloc[rows]
-    changed = _Column(blanked.copy(deep=_DEEP), values, text)
+    values, text = _as_it_came(record.columns.get(name), frame.iloc[:, position])
+    changed = _Column(blanked.copy(deep=_DEEP), values.copy(deep=_DEEP), text)
     _attach(frame, replace(record, columns={**record.columns, name: changed}))
 
 
@@ -109,23 +109,39 @@ def keep_joined(
     its columns under new ``names``."""
     record, theirs = record_of(joined), record_of(other)
     columns = dict(record.columns)
+
+    def moved(series: pd.Series) -> pd.Series:
+        return series.reset_index(drop=True).reindex(rows).set_axis(joined.index)
+
     for (name, repeat), (_, series) in zip(_names(other), other.items(), strict=True):
-        column = theirs.columns.get((name, repeat))
-        if name in names and column and (own := _rows(column, series)) is not None:
-            held, values, text = (
-                None if part is None else matched(part.iloc[own], rows).set_axis(joined.index)
-                for part in (column.held, column.values, column.text)
-            )
-            columns[names[name], repeat] = _Column(held, values, text)
+        if name not in names:
+            continue
+        values, text = _as_it_came(theirs.columns.get((name, repeat)), series)
+        if values.dtype.kind in "iu" and (rows < 0).any():
+            values = values.convert_dtypes()
+        elif values is series:
+            continue
+        held = joined.iloc[:, _names(joined).index((names[name], repeat))].copy(deep=_DEEP)
+        columns[names[name], repeat] = _Column(
+            held, moved(values), None if text is None else moved(text)
+        )
     as_json = [names[name] for name in theirs.json_columns if name in names]
     _attach(joined, replace(record, columns=columns, json_columns=(*record.json_columns, *as_json)))
 
 
-def matched(series: pd.Series, rows: np.ndarray) -> pd.Series:
-    """The cells at the positions ``rows``, blank at -1. Whole numbers stay exact."""
-    if series.dtype.kind in "iub" and (rows < 0).any():
-        series = series.convert_dtypes()
-    return series.reset_index(drop=True).reindex(rows)
+def matched(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """The rows at the positions ``rows``, blank at -1."""
+    table = table.reset_index(drop=True)
+    if (rows < 0).any():
+        for position, (_, series) in enumerate(list(table.items())):
+            table.isetitem(position, able_to_be_blank(series))
+    return table.reindex(rows)
+
+
+def able_to_be_blank(series: pd.Series) -> pd.Series:
+    """A blank makes floats of NumPy's whole numbers, which would round the long ones."""
+    long = series.dtype.kind in "iu" and ((series > 2**53) | (series < -(2**53))).any()
+    return series.convert_dtypes() if long else series
 
 
 def restored(frame: pd.DataFrame, as_text: bool) -> pd.DataFrame:
@@ -133,25 +149,29 @@ def restored(frame: pd.DataFrame, as_text: bool) -> pd.DataFrame:
     their values."""
     columns, table = record_of(frame).columns, frame.copy(deep=False)
     for position, (name, (_, series)) in enumerate(zip(_names(frame), frame.items(), strict=True)):
-        if (column := columns.get(name)) is None or (rows := _rows(column, series)) is None:
-            continue
-        if as_text and column.text is not None:
-            cells = column.text
-        elif series.dtype.name == "geometry":
-            continue
-        else:
-            cells = _whole_if_written_so(column)
-        table.isetitem(position, cells.iloc[rows].set_axis(frame.index))
+        values, text = _as_it_came(columns.get(name), series)
+        if as_text and text is not None:
+            table.isetitem(position, text)
+        elif values is not series:
+            table.isetitem(position, _whole_if_written_so(values, text))
     return table
 
 
-def _whole_if_written_so(column: _Column) -> pd.Series:
+def _as_it_came(column: _Column | None, series: pd.Series) -> tuple[pd.Series, pd.Series | None]:
+    """The values and text behind a series; the series itself if there is no record of it."""
+    if column is None or (rows := _rows(column, series)) is None:
+        return series, None
+    text = None if column.text is None else column.text.iloc[rows].set_axis(series.index)
+    return column.values.iloc[rows].set_axis(series.index), text
+
+
+def _whole_if_written_so(values: pd.Series, text: pd.Series | None) -> pd.Series:
     """A blank among whole numbers makes floats of them, which they were not."""
-    if column.text is None or column.values.dtype.kind != "f":
-        return column.values
-    filled = column.text[column.values.notna().to_numpy()]
+    if text is None or values.dtype.kind != "f":
+        return values
+    filled = text[values.notna().to_numpy()]
     whole = len(filled) and filled.str.fullmatch(r"-?\d{1,15}").all()
-    return column.values.convert_dtypes() if whole else column.values
+    return values.convert_dtypes() if whole else values
 
 
 def _attach(frame: pd.DataFrame, record: Record) -> None:
@@ -178,11 +198,12 @@ def _spells(typed: pd.Series, text: pd.Series) -> bool:
     return bool((typed.astype("string[pyarrow]").fillna("") == text.fillna("")).all())
 
 
-def _rows(column: _Column, series: pd.Series) -> np.ndarray | None:
+def _rows(column: _Column, series: pd.Series) -> np.ndarray | slice | None:
     """Where the series' cells stand in the record, or None if any has changed since."""
     labels = column.held.index
+    rows: np.ndarray | slice
     if labels.equals(series.index):
-        rows = np.arange(len(labels))
+        rows = slice(None)
     elif not labels.is_unique or ((rows := labels.get_indexer(series.index)) < 0).any():
         return None
     return rows if column.held.iloc[rows].set_axis(series.index).equals(series) else None

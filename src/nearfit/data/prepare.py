@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from nearfit.data import cells, syntax
+from nearfit.data import as_read, cells, syntax
 from nearfit.data.cells import Numerals, counted, find_column, listed
 from nearfit.data.encoder import finite
 from nearfit.data.evaluate import Scope
@@ -54,7 +54,8 @@ def join_table(frame: pd.DataFrame, other: pd.DataFrame, on: Sequence[str], name
     ]
     shapes = other.geometry.name if has_geometry(other) else None
     spare = other_keys + ([shapes] if shapes and has_geometry(frame) else [])
-    added = pd.DataFrame(other).drop(columns=spare).reset_index(drop=True).reindex(rows)
+    added = pd.DataFrame(other).drop(columns=spare)
+    added = as_read.matched(added, rows)
     renamed = _renamed(frame, added)
     if renamed:
         notes.append(f"Columns of {name} whose names were taken became {listed(renamed.values())}.")
@@ -62,6 +63,8 @@ def join_table(frame: pd.DataFrame, other: pd.DataFrame, on: Sequence[str], name
     joined.attrs = frame.attrs
     if shapes and not has_geometry(frame):
         joined = GeoDataFrame(joined, geometry=renamed.get(shapes, shapes))
+        joined.attrs = frame.attrs
+    as_read.keep_joined(joined, other, rows, {c: renamed.get(c, c) for c in added.columns})
     return joined, notes
 
 
@@ -127,9 +130,10 @@ def blank_code(frame: pd.DataFrame, option: str) -> Step:
             coded = text.str.fullmatch(spelling).to_numpy(bool)
         if coded.any():
             count += int(coded.sum())
-            series = series.mask(coded)
+            series = as_read.able_to_be_blank(series).mask(coded)
             if pd.api.types.is_string_dtype(series.dtype):
                 series = numbers_or_text(Numerals(series), cells.recorded(frame, "decimal"))
+            as_read.keep_before_blanking(frame, position, series)
             frame.isetitem(position, series)
     return frame, [f"--missing {option}: {counted(count, 'cell')} became blank."]
 

@@ -1,8 +1,9 @@
 """Read a file, a service, an example or a frame into one table that knows its locations."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from nearfit.data import prepare
+from nearfit.data import as_read, prepare
 from nearfit.data.addresses import is_address
 from nearfit.data.catalogue import example_of
 from nearfit.data.files import read_file
@@ -19,6 +20,9 @@ from nearfit.data.places import has_geometry, locate
 from nearfit.errors import DataError
 
 Options = str | Sequence[str]
+Check = Callable[[pd.DataFrame], None]
+
+_awaited: ContextVar[tuple[str, Check] | None] = ContextVar("awaited", default=None)
 
 
 def read(
@@ -27,6 +31,7 @@ def read(
     coords: tuple[str, str] | None = None,
     crs: Any = None,
     layer: str | None = None,
+    encoding: str | None = None,
     join: Any = (),
     on: Options = (),
     missing: Options | float = (),
@@ -43,6 +48,7 @@ def read(
     (``[COLUMN=]CODE``), ``define`` (``NAME=EXPRESSION``) and ``where`` apply in that order, and
     each takes one value or several. ``attrs["nearfit"]["notes"]`` says what was done. ``id`` names
     a panel's units, so that their order before ``where`` is kept for weights that go by order.
+    ``encoding``, such as ``"cp1252"``, is that of the text in the file and the joined ones.
 
     Given a list as ``failed``, a step that fails is skipped, and its kind and message go there.
     """
@@ -51,8 +57,8 @@ def read(
     preparing = joins or keys or codes or definitions or conditions
     if _is_read(source) and not (relocating or layer or preparing):
         return source
-    frame = _open(source, layer)
-    facts = frame.attrs["nearfit"]
+    frame = _open(source, layer, encoding)
+    facts, cells = frame.attrs["nearfit"], as_read.attrs_of(frame)
     if coords is not None:
         coords, facts["coords_named"] = _pair(coords), True
     elif (example := example_of(source)) and example.coords:
@@ -64,15 +70,16 @@ def read(
         facts["added_geometry"] = False
 
     def apply(step: Any, *arguments: Any) -> pd.DataFrame:
-        frame.attrs = {"nearfit": facts}
+        frame.attrs = {"nearfit": facts, **cells}
         changed, notes = step(frame, *arguments)
+        cells.update(as_read.attrs_of(changed))
         facts.update(changed.attrs.get("nearfit", {}))
         facts["notes"] = facts["notes"] + notes
         return changed
 
     for other, its_keys in _join_plan(joins, keys):
         with _attempt("join", failed):
-            table = _open(other, None)
+            table = _open(other, None, encoding)
             facts["notes"] += table.attrs["nearfit"]["notes"]
             name = Path(table.attrs["nearfit"]["source"] or "the joined table").name
             frame = apply(prepare.join_table, table, its_keys, name)
@@ -93,8 +100,20 @@ def read(
     found: dict[str, Any] = {}
     with _attempt("location", failed):
         frame, found = locate(frame, coords, crs)
-    frame.attrs = {**getattr(source, "attrs", {}), "nearfit": facts | found}
+    frame.attrs = {**getattr(source, "attrs", {}), "nearfit": facts | found, **cells}
+    if (awaited := _awaited.get()) and isinstance(source, str) and source == awaited[0]:
+        awaited[1](frame)
     return frame
+
+
+@contextmanager
+def once_read(source: str, check: Check) -> Iterator[None]:
+    """Have ``check`` see the table of ``source`` when the enclosed work has read it."""
+    token = _awaited.set((source, check))
+    try:
+        yield
+    finally:
+        _awaited.reset(token)
 
 
 def _choose_rows(frame: pd.DataFrame, condition: str, id: str | None) -> prepare.Step:
@@ -136,7 +155,7 @@ def _is_read(source: Any) -> bool:
     return all(name in source.columns for name in source.attrs["nearfit"].get("coords") or ())
 
 
-def _open(source: Any, layer: str | None) -> pd.DataFrame:
+def _open(source: Any, layer: str | None, encoding: str | None) -> pd.DataFrame:
     """A frame of our own, with the facts recorded so far."""
     facts: dict[str, Any] = {"coords": None, "notes": [], "source": None, "added_geometry": False}
     if is_address(source):
@@ -145,7 +164,8 @@ def _open(source: Any, layer: str | None) -> pd.DataFrame:
         frame = read_wfs(source, layer)
     elif isinstance(source, str | os.PathLike):
         example = example_of(source)
-        frame = read_file(example.path if example else Path(source).expanduser(), layer)
+        path = example.path if example else Path(os.path.expanduser(source))
+        frame = read_file(path, layer, encoding)
         facts["source"] = os.fspath(source)
     elif layer is not None:
         raise DataError("A frame has no layers. Leave out layer.")
@@ -160,7 +180,7 @@ def _open(source: Any, layer: str | None) -> pd.DataFrame:
     facts |= deepcopy(frame.attrs.get("nearfit", {}))
     if not all(name in frame.columns for name in facts["coords"] or ()):
         facts |= {"coords": None, "coords_crs": None, "added_geometry": False}
-    frame.attrs = {"nearfit": facts}
+    frame.attrs = {"nearfit": facts, **as_read.attrs_of(frame)}
     return frame
 
 

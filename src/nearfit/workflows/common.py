@@ -52,6 +52,7 @@ def common_geography(
     columns: Names = (),
     tolerance: float = 0.01,
     layer: Names = (),
+    encoding: str | None = None,
     crs: Any = None,
     missing: Any = (),
 ) -> CommonGeography:
@@ -73,7 +74,7 @@ def common_geography(
         raise DataError("--columns names the columns of a correspondence table: give --table.")
     layers, id_columns = _each(layer, n, "--layer"), _each(id, n, "--id")
     labels = _labels(names, sources, _each(columns or layer, n, "--columns"))
-    options = [{"layer": each} for each in layers]
+    options = [{"layer": each, "encoding": encoding} for each in layers]
     opened = read_layers(list(zip(sources, options, strict=False)), crs)
     for code in _codes(missing):
         if opened and not any(_codes_for(frame, code) for frame in opened):
@@ -95,7 +96,7 @@ def common_geography(
         headings = _each(columns or id, n, "--columns")
         if len(set(headings)) < n:
             raise DataError("Name the table's column for each vintage, like --columns old,new.")
-        ids, links, remarks = _links(read(table), headings, ids, labels)
+        ids, links, remarks = _links(read(table, encoding=encoding), headings, ids, labels)
         zones = zones_of_links([len(each) for each in ids], links)
     size = max(int(zone.max()) for zone in zones) + 1
     members = np.array([np.bincount(zone, minlength=size) for zone in zones])

@@ -78,9 +78,10 @@ def transfer(
     """
     if population is None and (population_column or population_layer):
         raise DataError("Name the file that holds the population with --population.")
-    wanted = [(source, reading), (target, {"layer": target_layer})]
+    shared = {"encoding": reading.get("encoding")}
+    wanted = [(source, reading), (target, {"layer": target_layer, **shared})]
     if population is not None:
-        wanted.append((population, {"layer": population_layer}))
+        wanted.append((population, {"layer": population_layer, **shared}))
     frames = read_layers(wanted, crs)
     sources, targets = frames[:2]
     moved = [(name, amounts(sources, name)) for name in names_in(counts)]

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -28,16 +29,18 @@ class Reading:
     layer: str | None = None
     coords: Any = None
     crs: Any = None
+    encoding: str | None = None
 
     @property
     def differs(self) -> bool:
         return self.coords is not None or self.crs is not None
 
     def located(self, parcels: Any, sample: Sample) -> pd.DataFrame:
+        opened = partial(read, parcels, layer=self.layer, encoding=self.encoding)
         if self.coords is not None or self.crs is None:
-            return read(parcels, layer=self.layer, coords=self.coords, crs=self.crs)
+            return opened(coords=self.coords, crs=self.crs)
         # Without columns of their own, the CRS speaks of those that the sales have.
-        frame, names = read(parcels, layer=self.layer), cells.recorded(sample.source, "coords")
+        frame, names = opened(), cells.recorded(sample.source, "coords")
         shared = names and all(has(frame, name) for name in names)
         return read(frame, coords=names if shared else None, crs=self.crs)
 
@@ -67,10 +70,10 @@ def joined(
         lacking = [name for name in (*needed, *later) if not has(frame, name)]
         unplaced = sample.places is not None and Locations.from_frame(frame) is None
         if lacking or unplaced:
-            other = read(table)
+            other = read(table, encoding=options.get("encoding"))
             has_places = Locations.from_frame(other) is not None
             if any(has(other, name) for name in lacking) or (unplaced and has_places):
-                frame = read(frame, join=[table], on=keys)
+                frame = read(frame, join=[table], on=keys, encoding=options.get("encoding"))
     return frame
 
 

@@ -94,6 +94,9 @@ class Checkpoint:
         except (DataError, OSError):
             self.discard()
             return False
+        except KeyboardInterrupt:
+            self.discard()
+            raise
         return True
 
     def open(self, sample: Sample) -> Appraiser | None:

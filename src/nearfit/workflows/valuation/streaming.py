@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from nearfit.data import cells
 from nearfit.data.read import joins_of, read
-from nearfit.data.write import atomic_path, with_columns
+from nearfit.data.write import atomic_path, check_free
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.known_ids import id_keys
@@ -100,7 +100,7 @@ class Stream:
             raise DataError("To write a folder, --parcels must be a Parquet file or folder.")
         if target.is_file() or (target.suffix.lower() in (".csv", ".tsv", ".gpkg", ".geojson")):
             raise DataError(f"The values go to a folder of Parquet, and {output} names a file.")
-        if source.is_relative_to(target) or target.is_relative_to(source):
+        if _lies_in(source, target) or _lies_in(target, source):
             raise DataError(f"{output} and {parcels} lie one in the other. Choose another output.")
         if not target.parent.is_dir():
             raise DataError(f"Cannot write {output}: {target.parent} does not exist. Make it.")
@@ -223,7 +223,7 @@ class Stream:
             own = pd.DataFrame(columns=part.columns)
             needed = with_sources(sample.source, (*sample.design.encoder.columns, *model.columns()))
             for table, _ in joins_of(options.get("join"), options.get("on")):
-                other = read(table)
+                other = read(table, encoding=self.reading.encoding)
                 if lacking := [name for name in needed if has(other, name) and not has(own, name)]:
                     raise DataError(
                         f"{part.name} lacks {cells.listed(lacking)}, and --join does not reach "
@@ -235,8 +235,10 @@ class Stream:
         for part in {part.columns: part for part in self.inputs.values()}.values():
             with naming(part.name):
                 if not self.publish:
-                    added = pd.DataFrame(columns=[*publishing.PUBLISHED, "flags"])
-                    with_columns(pd.DataFrame(columns=part.columns), added, self.prefix)
+                    added = [*publishing.PUBLISHED, "flags"]
+                    added += ["distance", "outside"] * (sample.places is not None)
+                    added += ["value_cross_fitted"] * (sample.ids is not None)
+                    check_free(part.columns, added, self.prefix)
                 table = next(partitions.batches(part.path, 1))
                 first = _frame(table, part.name, sample, model, self.reading)
                 checked(self.reading.located(first, sample), model, sample, terms.as_of)
@@ -296,7 +298,7 @@ class _Task:
                 table = partitions.with_only(table, kept)
             else:
                 values = self.appraiser.values(frame, self.terms)
-            with_columns(pd.DataFrame(columns=table.column_names), values.iloc[:0], self.prefix)
+            check_free(table.column_names, values.columns, self.prefix)
             for name, column in values.items():
                 kind = {"flags": pa.string(), "outside": pa.bool_()}.get(str(name), pa.float64())
                 added = pa.array(column.to_numpy(), kind, from_pandas=True)
@@ -304,6 +306,12 @@ class _Task:
             yield table
         if partitions.digest_of(part.path) != part.digest:
             raise DataError("The file changed during the run. Run the same command again.")
+
+
+def _lies_in(path: Path, folder: Path) -> bool:
+    """The disk is asked, because it may ignore letter case."""
+    above = (path, *path.parents)
+    return folder.exists() and any(part.exists() and part.samefile(folder) for part in above)
 
 
 def _public_name(part: Partition, number: int, region: str | None) -> str:

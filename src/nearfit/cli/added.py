@@ -1,0 +1,74 @@
+"""The names of the columns that commands add, as far as they are known before the learning."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_LOCAL_COEFFICIENTS = ("coef.*", "se.*", "significant.*", "local_r2", "local_vif", "shrunk")
+_OF_MODEL = {
+    **dict.fromkeys(("gwr", "mgwr"), _LOCAL_COEFFICIENTS),
+    **dict.fromkeys(("gp", "kriging"), ("trend", "field")),
+    **dict.fromkeys(("poisson", "negbin", "binomial"), ("pearson",)),
+    "local": ("coef.*", "cohort_size", "cohort_flag"),
+    "drift-diffusion": ("drift", "diffusion", "gain"),
+    "stack": ("fitted.*",),
+    "trend": ("trend",),
+    "regimes": ("regime",),
+}
+_OF_AREAS = ("risk", "risk_low", "risk_high", "exceedance")
+
+
+def by_fit(frame: "DataFrame", prefix: str, model: str, settings: Mapping[str, Any]) -> list[str]:
+    name = model.strip().casefold().replace("_", "-")
+    if name in ("over", "featured"):
+        name = settings.get("learner", "gp" if name == "over" else name)
+    names = ["fitted", "residual", *_OF_MODEL.get(name, ())]
+    if settings.get("filter", "none") != "none":
+        names.append("background")
+    if name == "car" and settings.get("family", "gaussian") != "gaussian":
+        names += _OF_AREAS
+    if name.startswith("panel"):
+        effects = settings.get("effects", "unit")
+        names += ["unit_effect"] * (effects != "time") + ["time_effect"] * (effects != "unit")
+    return _spelt_out(frame, prefix, names)
+
+
+def by_compare(frame: "DataFrame", prefix: str, splits: Iterable[str] | None) -> list[str]:
+    from nearfit.models.comparison import FAR, NEAR, read_splits
+
+    starts = [str(split).replace(":", "_") for split in read_splits(splits) or (NEAR, FAR)]
+    ends = ("fold", "distance", "*_prediction", "*_low", "*_high")
+    return _spelt_out(frame, prefix, [f"{start}_{end}" for start in starts for end in ends])
+
+
+def by_value(frame: "DataFrame", of_sales: bool, cross_fitted: bool) -> list[str]:
+    from nearfit.data.places import has_geometry
+
+    return [
+        *("value", "low", "high", "flags"),
+        *(("distance", "outside") if has_geometry(frame) else ()),
+        *(("value_cross_fitted",) if cross_fitted else ()),
+        *(("sale_flags",) if of_sales else ()),
+    ]
+
+
+def by_predict(frame: "DataFrame") -> list[str]:
+    return ["prediction", "low", "high", "flags"]
+
+
+def by_ecological(frame: "DataFrame") -> list[str]:
+    from nearfit.workflows.ecological import SIDES
+
+    return [f"{side}_{end}" for side in SIDES for end in ("rate", "low", "high", "min", "max")]
+
+
+def _spelt_out(frame: "DataFrame", prefix: str, names: list[str]) -> list[str]:
+    """``*`` stands for a term or a model, and becomes any that the data already has there."""
+    own = [str(column).casefold() for column in frame.columns]
+    own = [name[len(prefix) :] for name in own if name.startswith(prefix.casefold())]
+    open_ended = [name.casefold() for name in names if "*" in name]
+    met = [name for name in own if any(fnmatchcase(name, each) for each in open_ended)]
+    return [name for name in names if "*" not in name] + met
