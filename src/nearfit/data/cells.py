@@ -17,8 +17,7 @@ BLANK_LABELS = frozenset({"", "na", "n/a", "#n/a", "n.a.", "nan", "null", "<na>"
 BLANK_NUMBERS = BLANK_LABELS | {"none", ".", "-", "\u2013", "\u2014", "?", ":", "\u2026", "\\n"}
 BLANK_NUMBERS |= {"#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "missing", "unknown"}
 
-# Ł is £ in a file whose code page cannot be told from that sign alone.
-_UNIT = "[$€£Ł¥₹₩₽%]|R\\$|US\\$|USD|EUR|GBP|CHF|kr\\.?|zł"
+_UNIT = "[$€£¥₹₩₽%]|R\\$|US\\$|USD|EUR|GBP|CHF|kr\\.?|zł"
 _DIGIT = "[0-9\uff10-\uff19]"
 _TAIL = r"(?:[eE][-+]?\d+)?"
 _SPELLING = {
@@ -29,6 +28,13 @@ _SPACED = r"^[-+]?\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d*)?$"  # noqa: RUF001
 # Not NFKC, which would also turn 10² into 102.
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _INFINITE = r"[-+]?(?:[Ii]nf(?:inity)?|INF)"
+# Eurostat writes its flags in this order, after a space.
+_FLAGGED = r"^(.*[\d:])(?: b?c?d?e?f?n?p?r?s?u?z?| ?\*+)$"
+_OPEN_ENDED = (
+    r"^(?:[<>≤≥]=? ?(.*\d)"
+    r"|(.*\d) ?(?:\+|(?:or|and) (?:more|less|fewer|over|under|above|below|earlier|later)))$"
+)
+_TRAILING_DASH = r"^([\d., ]*\d) ?-$"
 _POSTCODE = re.compile(
     r"(^|[^a-z])(zip|zip_?code|zip5|zcta5?|post(al)?[_ ]?code|plz|postinumero|postinumeroalue"
     r"|postnummer|code[_ ]postal|c[oó]digo[_ ]postal)$"
@@ -111,8 +117,10 @@ class Numerals:
         self.codes, distinct = pd.factorize(series.astype("string[pyarrow]"), use_na_sentinel=False)
         self.typed = text = as_text(pd.Series(distinct))
         self.blank = text.str.lower().isin(BLANK_NUMBERS).to_numpy(bool)
+        self.notes: list[str] = []
+        self.open_ended = False
         if not (self._spell(text, ".") | self.blank).all() and text.str.contains(_DIGIT).any():
-            text = _undecorated(text)
+            text = self._undashed(self._unmarked(_undecorated(text)))
         self.text = text
         self.fits = {mark: self._spell(text, mark) for mark in _SPELLING}
         self.number_like = self.fits["."] | self.fits[","]
@@ -121,10 +129,52 @@ class Numerals:
     def _spell(text: pd.Series, mark: str) -> Bools:
         return text.str.fullmatch(f"(?:{_SPELLING[mark]}|{_INFINITE})").to_numpy(bool)
 
+    def _note(self, cells: Bools, reading: str) -> None:
+        self.notes.append(
+            f"Column {self.series.name!r} has {counted(int(cells[self.codes].sum()), 'cell')} "
+            f"like {self.typed[cells].iloc[0]!r}, read as {reading}."
+        )
+
+    def _unmarked(self, text: pd.Series) -> pd.Series:
+        """Numerals without a statistical office's flags (1046 p) and open ends (250,000+)."""
+        flagged, bounds = (text.str.fullmatch(p).to_numpy(bool) for p in (_FLAGGED, _OPEN_ENDED))
+        if not (marked := flagged | bounds).any():
+            return text
+        bare = text[marked].str.replace(_FLAGGED, r"\1", regex=True)
+        bare = _undecorated(bare.str.replace(_OPEN_ENDED, r"\1\2", regex=True))
+        bare = text.mask(marked, bare)
+        blank = self.blank | (bare == ":").to_numpy(bool)
+        numbers = self._spell(bare.str.rstrip("-"), ".") | self._spell(bare.str.rstrip("-"), ",")
+        # Among other words, "5 or more" is a label like them.
+        if not (numbers | blank).all() and (numbers & ~marked).sum() <= marked.sum():
+            return text
+        self.blank, self.open_ended = blank, bool(bounds.any())
+        if flagged.any():
+            self._note(flagged, "if the flag were not there")
+        if bounds.any():
+            self._note(bounds, "that number, though it is only a bound")
+        return bare
+
+    def _undashed(self, text: pd.Series) -> pd.Series:
+        """A dash after the column's lowest number says "or less"; after others it is a minus."""
+        dashed = text.str.fullmatch(_TRAILING_DASH).to_numpy(bool)
+        if not dashed.any():
+            return text
+        bare = _undecorated(text.str.replace(_TRAILING_DASH, r"\1", regex=True))
+        point, comma = self._spell(bare, "."), self._spell(bare, ",")
+        digits = bare.str.replace("," if point.sum() >= comma.sum() else ".", "", regex=False)
+        sizes = pd.to_numeric(digits.str.replace(",", "."), errors="coerce").astype("Float64")
+        if bare[dashed].nunique() == 1 and not (sizes < sizes[dashed].min()).any():
+            self._note(dashed, "that number, though it is only a bound, and not as negative")
+            return bare
+        self._note(dashed, "negative")
+        return bare.mask(dashed, "-" + bare)
+
     @property
     def are_codes(self) -> bool:
-        """Whether a number would lose something: a leading zero, or digits past the 15th."""
-        return bool(self.typed.str.fullmatch(r"0\d+|\d{16,}").any())
+        """Whether a number would lose something: a leading zero, digits past the 15th, the E of
+        block 12E3 or the plus of a telephone number."""
+        return bool(self.typed.str.fullmatch(r"0\d[\d ]*|\d{16,}|\d{2,}E\d+|\+\d{10,}").any())
 
     @property
     def mostly(self) -> bool:
@@ -159,7 +209,7 @@ class Numerals:
         if decimal in marks:
             return str(decimal)
         # Dollars and pounds have no third decimal.
-        money = self.typed.str.match("[$£Ł]").any()
+        money = self.typed.str.match("[$£]").any()
         doubtful = self.text.str.contains("[.,]" if decimal == "?" else ",").to_numpy(bool)
         doubtful = doubtful & ~self.blank
         if doubtful.any() and not (money and decimal is None):
@@ -172,7 +222,7 @@ class Numerals:
 
 
 def _undecorated(text: pd.Series) -> pd.Series:
-    """Numerals without currency signs, spaces between thousands or accountants' minus signs."""
+    """Numerals without currency signs, spaces between thousands or accountants' brackets."""
     if text.str.contains("[\uff01-\uff5e]").any():
         text = text.str.translate(_FULL_WIDTH)
     text = text.str.replace("[\u2212\u2013]", "-", regex=True)
@@ -180,7 +230,7 @@ def _undecorated(text: pd.Series) -> pd.Series:
     text = text.str.replace(rf"^([-+]?) *(?:{_UNIT}) *", r"\1", regex=True)
     text = text.str.replace(rf" *(?:{_UNIT})$", "", regex=True)
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    text = text.str.replace(r"^([\d.,]+)-$", r"-\1", regex=True)
+    text = text.str.replace(r"(\d)[.,]-+$", r"\1", regex=True)  # A price with no cents.
     spaced = text.str.contains(_SPACED)
     return text.mask(spaced, text.str.replace("[ '\u2019]", "", regex=True))
 

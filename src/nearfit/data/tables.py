@@ -3,85 +3,58 @@
 import re
 from collections import Counter
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nearfit.data.cells import Numerals, counted, label_of, listed
+from nearfit.data import delimited, margins
+from nearfit.data.as_read import keep
+from nearfit.data.cells import Numerals, counted, listed
+from nearfit.data.sheets import grid_of_sheet
 from nearfit.errors import DataError, suggestion
+from nearfit.numerics.arrays import Ints
 
 FORMULA_START = r"'*\s*[=+\-@\t\r]"
 """Text that a spreadsheet would run. It is written behind an apostrophe, which reading removes."""
 
-_ROWS_TO_JUDGE = 100
-_SUMMARY = r"(?i)(grand )?(totals?|sum|summe|gesamt|yhteensä):?"
-# Empty cells stay empty text, so that only the cells a short row lacks are null.
-_READ_CSV = """FROM read_csv(?, header = false, all_varchar = true, null_padding = true,
-    nullstr = chr(1), quote = '"', escape = '"', comment = '',
-    parallel = false, max_line_size = 64000000)"""
+_DEGREES = re.compile(r"(?i)(^|[^a-z])(lon|long|lng|lat|longitud[a-z]*|latitud[a-z]*)($|[^a-z])")
+_PROJECTED = re.compile(r"(?i)^(point_)?[xy]$|[ck]oord|easting|northing")
+_MOST_CLASSES = 12
+_GLANCE = 5000
 
 
 def read_delimited(path: Path, encoding: str | None = None) -> pd.DataFrame:
-    """A CSV or TSV file in any usual encoding and dialect."""
-    import chardet
-    import duckdb
-    import pyarrow
-
-    raw = path.read_bytes()
-    era = chardet.EncodingEra.MODERN_WEB
-    encoding = encoding or chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"]
-    if not encoding:
-        raise DataError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
-    text = re.sub(r"\r\n?", "\n", raw.decode(encoding)).lstrip("\ufeff")
-    offline: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-    }
-    # DuckDB sees only a copy under a plain name, so it has no pattern or address to expand.
-    with TemporaryDirectory() as folder, duckdb.connect(config=offline) as connection:
-        copy = Path(folder, "table.csv")
-        copy.write_bytes(text.encode())
-        try:
-            grid = pyarrow.table(connection.sql(_READ_CSV, params=[str(copy)])).to_pandas()
-        except duckdb.Error as error:
-            reason = str(error).replace(str(copy), path.name).splitlines()[0]
-            raise DataError(
-                f"Cannot read {path.name} as a table ({reason}). Check its quotes and separators."
-            ) from None
-    first_lines = text[:10_000]
-    return _table(grid, path.name, semicolons=first_lines.count(";") > first_lines.count("\n"))
+    """A CSV or TSV file in any usual dialect. The encoding is detected unless it is named."""
+    text, notes = delimited.decoded(path, encoding)
+    separator = delimited.separator_of(text)
+    grid = delimited.grid_of(text, separator, path.name)
+    # Between commas, a cell too many on every line may be a decimal comma; R quotes row names.
+    if separator != "," or re.match(r'.*\n"', text):
+        grid = _with_row_names(grid)
+    del text
+    return _table(grid, grid, path.name, separator, notes)
 
 
 def read_sheet(path: Path, layer: str | None) -> pd.DataFrame:
     """One sheet of a workbook."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    merges = path.suffix.lower() != ".ods"
     try:
         with CalamineWorkbook.from_path(path) as book:
             sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False)
+                name: book.get_sheet_by_name(name, load_merged_cells=merges)
                 for name in book.sheet_names
             }
             # A sheet of one column, or of one line, holds remarks.
             tables = [name for name, sheet in sheets.items() if min(sheet.width, sheet.height) > 1]
             names = tables if tables and layer is None else list(sheets)
-            rows = sheets[choose_layer(names, layer, path.name)].to_python()
+            shown, grid, notes = grid_of_sheet(sheets[choose_layer(names, layer, path.name)], path)
     except CalamineError as error:
         raise DataError(
             f"Cannot read {path.name} as a workbook ({error}). Save it again."
         ) from None
-    grid = pd.DataFrame([[_sheet_text(cell) for cell in row] for row in rows])
-    return _table(grid, path.name, semicolons=False)
-
-
-def _sheet_text(cell: object) -> str:
-    if isinstance(cell, str):
-        return cell
-    text = label_of(cell)
-    # A stored number is never in doubt: a fourth decimal keeps it from looking like thousands.
-    return text + "0" if re.fullmatch(r"-?\d+\.\d{3}", text) else text
+    return _table(grid, shown, path.name, None, notes)
 
 
 def choose_layer(names: list[str], wanted: str | None, file: str) -> str:
@@ -100,38 +73,82 @@ def choose_layer(names: list[str], wanted: str | None, file: str) -> str:
     )
 
 
-def _table(grid: pd.DataFrame, file: str, semicolons: bool) -> pd.DataFrame:
-    lengths = grid.notna().to_numpy().sum(axis=1)
-    grid = pd.DataFrame({j: _tidied(cells) for j, (_, cells) in enumerate(grid.items())})
-    filled = grid.notna().to_numpy()
-    counts = filled.sum(axis=1)
+def _with_row_names(grid: pd.DataFrame) -> pd.DataFrame:
+    """R's write.table starts each row with a name, and gives that column none."""
+    if min(grid.shape) < 3 or grid.iloc[0].isna().tolist() != [False] * (grid.shape[1] - 1) + [
+        True
+    ]:
+        return grid
+    rows = grid.iloc[1:][(grid.iloc[1:, 0] != "").to_numpy(bool)]
+    if rows.iloc[:, -1].hasnans or (rows.iloc[:, -1] == "").all() or not rows[0].is_unique:
+        return grid
+    grid = grid.copy()
+    grid.iloc[0] = ["", *grid.iloc[0, :-1]]
+    return grid
+
+
+def _table(
+    cells: pd.DataFrame, raw: pd.DataFrame, file: str, separator: str | None, notes: list[str]
+) -> pd.DataFrame:
+    """The table among ``cells``; ``raw`` spells them as they are to be written back."""
+    grid = pd.DataFrame({j: _tidied(column) for j, (_, column) in enumerate(cells.items())})
+    counts = grid.notna().to_numpy().sum(axis=1)
     used = np.flatnonzero(counts)
     if used.size < 2:
         raise DataError(f"{file} has no rows of data under a header.")
-    # A title fills a cell or two; the header fills most of them.
-    header = int(used[np.argmax(counts[used] > (np.median(counts[used]) + 1) / 2)])
-    if header == used[-1]:
-        header = int(used[0])
-    body = used[used > header]
-    notes = []
+    header = margins.header_row(grid, counts)
     if title := int((used < header).sum()):
         notes.append(f"Skipped {counted(title, 'line')} above the header of {file}.")
-    if _starts_with_units(grid.iloc[body[:_ROWS_TO_JUDGE]]):
-        body = body[1:]
-        notes.append(f"Skipped a line of units below the header of {file}.")
-    if footer := _footer_length(grid, body, counts):
+    body = used[used > header]
+    if (again := np.isin(body, margins.repeated_headers(grid, header))).any():
+        body = body[~again]
+        notes.append(f"Skipped {counted(int(again.sum()), 'repeat')} of the header of {file}.")
+    if not body.size:
+        raise DataError(f"{file} has no rows of data under a header.")
+    described: dict[str, pd.Series] = {}
+    while (kind := margins.second_header(grid, body)) and kind not in described:
+        described[kind], body = grid.iloc[body[0]], body[1:]
+        notes.append(f"Skipped a line of {kind} below the header of {file}.")
+    short = cells[np.flatnonzero(grid.iloc[header].notna())[-1]].isna().to_numpy()
+    if footer := margins.footer_length(grid, body, counts, short):
         body = body[:-footer]
-        notes.append(f"Skipped {counted(footer, 'line')} of totals or notes at the end of {file}.")
-    if (short := lengths[body] <= np.flatnonzero(filled[header])[-1]).any():
-        raise DataError(
-            f"Data row {short.argmax() + 1} of {file}, which starts with "
-            f"{grid.iloc[body[short.argmax()]].dropna().iloc[0][:40]!r}, has fewer cells than the "
-            "header has names. Complete the row, or remove it."
+        notes.append(f"Skipped {counted(footer, 'line')} of notes at the end of {file}.")
+    kept, names = _columns(grid, header, body, file)
+
+    def rows_of(table: pd.DataFrame, rows: Ints) -> pd.DataFrame:
+        unbroken = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+        return table.iloc[unbroken, kept].reset_index(drop=True).set_axis(names, axis=1)
+
+    frame, decimal, readings = _typed(rows_of(grid, body), separator)
+    totals, doubtful = margins.totals(frame)
+    if doubtful.size:
+        row = doubtful[0] - np.searchsorted(totals, doubtful[0]) + 1
+        notes.append(
+            f"Data row {row} of {file}, which starts with {_start(grid, body[doubtful[0]])}, is "
+            "named like a total, but does not add up, so it was kept. --where can leave it out."
         )
-    frame = _named(grid.iloc[body].reset_index(drop=True), grid.iloc[header], file)
-    frame, decimal = _typed(frame, semicolons)
-    frame.attrs["nearfit"] = {"notes": notes, "decimal": decimal}
-    return frame
+    if 0 < totals.size < body.size:
+        notes.append(
+            f"Skipped {counted(totals.size, 'line')} of totals in {file}: "
+            f"{listed(grid.iloc[row].dropna().iloc[0][:40] for row in body[totals])}."
+        )
+        body = np.delete(body, totals)
+        frame, decimal, readings = _typed(rows_of(grid, body), separator)
+    if short[body].any():
+        row = short[body].argmax()
+        raise DataError(
+            f"Data row {row + 1} of {file}, which starts with {_start(grid, body[row])}, has "
+            "fewer cells than the header has names. Complete the row, or remove it."
+        )
+    frame.attrs["nearfit"] = {"notes": notes + readings, "decimal": decimal}
+    if "labels" in described:
+        labels = zip(names, described["labels"].iloc[kept], strict=True)
+        frame.attrs["nearfit"]["labels"] = {name: text for name, text in labels if pd.notna(text)}
+    return keep(frame, rows_of(raw, body))
+
+
+def _start(grid: pd.DataFrame, row: int) -> str:
+    return repr(grid.iloc[row].dropna().iloc[0][:40])
 
 
 def _tidied(cells: pd.Series) -> pd.Series:
@@ -141,41 +158,13 @@ def _tidied(cells: pd.Series) -> pd.Series:
     return text.mask(text == "")
 
 
-def _starts_with_units(rows: pd.DataFrame) -> bool:
-    """Whether the first row has words or signs above columns of numbers, and nothing else."""
-    first = Numerals(rows.iloc[0])
-    # A dash stands for "no unit".
-    filled = np.flatnonzero((~first.blank | (first.typed == "-").to_numpy(bool))[first.codes])
-    if len(rows) < 3 or not filled.size or first.number_like.any():
-        return False
-    below = [Numerals(cells) for _, cells in rows.iloc[1:].items()]
-    numeric = np.array([bool(each.marks) and not each.blank.all() for each in below])
-    return bool(numeric.sum() > 1 and numeric[filled].all())
-
-
-def _footer_length(grid: pd.DataFrame, body: np.ndarray, counts: np.ndarray) -> int:
-    """How many last lines are a total, or remarks: several words alone on their line."""
-    length = 0
-    while np.median(counts[body]) > 2 and counts[row := body[-1 - length]] == 1:
-        set_off = row - 1 not in body
-        if not (set_off or re.search(r"\s.*\s|: |^#|^```", grid.iloc[row].dropna().iloc[0])):
-            break
-        length += 1
-    label = grid.iloc[body[-1 - length]].dropna().iloc[0]
-    if (
-        re.fullmatch(_SUMMARY, label)
-        and (grid == label).sum().sum() == 1
-        and body.size > length + 1
-    ):
-        length += 1
-    return length
-
-
-def _named(body: pd.DataFrame, header: pd.Series, file: str) -> pd.DataFrame:
-    if Numerals(header).number_like.all():
+def _columns(grid: pd.DataFrame, header: int, body: Ints, file: str) -> tuple[Ints, list[str]]:
+    """The positions and names of the columns that have a name or a cell."""
+    top = grid.iloc[header]
+    if Numerals(top).number_like.all():
         raise DataError(f"The first row of {file} holds only numbers. Add a row of column names.")
-    named = header.notna().to_numpy()
-    filled = body.notna().to_numpy()
+    named = top.notna().to_numpy()
+    filled = grid.notna().to_numpy()[body]
     beyond = filled[:, np.flatnonzero(named)[-1] + 1 :].any(axis=1)
     if beyond.any():
         raise DataError(
@@ -183,28 +172,62 @@ def _named(body: pd.DataFrame, header: pd.Series, file: str) -> pd.DataFrame:
             "Name every column, and put quotes around cells that hold the separator."
         )
     kept = np.flatnonzero(named | filled.any(axis=0))
-    names = [" ".join(header.iloc[j].split()) if named[j] else f"column{j + 1}" for j in kept]
     # Repeated names stay repeated, so that using one is an error and never a guess.
-    return body.iloc[:, kept].set_axis(names, axis=1)
+    return kept, [" ".join(top.iloc[j].split()) if named[j] else f"column{j + 1}" for j in kept]
 
 
-def _typed(frame: pd.DataFrame, semicolons: bool) -> tuple[pd.DataFrame, str | None]:
-    """Columns of numbers converted, and the decimal mark that the unambiguous columns show."""
+def _typed(
+    frame: pd.DataFrame, separator: str | None
+) -> tuple[pd.DataFrame, str | None, list[str]]:
+    """Columns of numbers converted, the decimal mark that the unambiguous ones show, and notes."""
     columns = [series for _, series in frame.items()]
-    plain = [_plain_numbers(series) for series in columns]
+    # Lot 12.10 is not lot 12.1. As text, such a column still serves where numbers are needed.
+    numbered = [separator is not None and _zeros_matter(series) for series in columns]
+    # A word among the first cells spares reading a million names as numerals.
+    worded = [len(series) > _GLANCE and not Numerals(series[:_GLANCE]).marks for series in columns]
+    plain = [
+        _as_objects(series) if words else _plain_numbers(series)
+        for series, words in zip(columns, worded, strict=True)
+    ]
     spelt = {j: Numerals(columns[j]) for j, numbers in enumerate(plain) if numbers is None}
-    votes = Counter(n.marks[0] for n in spelt.values() if len(n.marks) == 1)
-    votes["."] += sum(numbers is not None and numbers.dtype.kind == "f" for numbers in plain)
+    votes: Counter[str] = Counter()
+    for j, (name, numbers) in enumerate(zip(frame.columns, plain, strict=True)):
+        marks = spelt[j].marks if numbers is None else ["."] * (numbers.dtype.kind == "f")
+        # Coordinates are pasted in from maps, with points whatever the table's own mark.
+        pasted = separator in (";", "\t") and (_DEGREES.search(name) or _PROJECTED.search(name))
+        if len(marks) == 1 and not (pasted and marks == ["."]):
+            votes[marks[0]] += 1
     decimal: str | None
     if votes[","]:
-        decimal = "," if not votes["."] and (semicolons or votes[","] > 1) else "?"
+        decimal = "," if not votes["."] and (separator == ";" or votes[","] > 1) else "?"
     else:
-        decimal = "." if votes["."] else "?" if semicolons else None
-    typed = [
-        numbers_or_text(spelt[j], decimal) if numbers is None else numbers
-        for j, numbers in enumerate(plain)
-    ]
-    return pd.concat(typed, axis=1), decimal
+        decimal = "." if votes["."] else "?" if separator == ";" else None
+    typed = []
+    for j, numbers in enumerate(plain):
+        if numbered[j]:
+            numbers = _as_objects(columns[j])
+        elif numbers is None:
+            mark = decimal
+            if _DEGREES.search(frame.columns[j]):  # Degrees have no thousands.
+                mark = "," if spelt[j].text.str.contains(",").any() else "."
+            numbers = numbers_or_text(spelt[j], mark)
+        typed.append(numbers)
+    notes = [note for numerals in spelt.values() for note in numerals.notes if numerals.marks]
+    return pd.concat(typed, axis=1), decimal, notes
+
+
+def _zeros_matter(series: pd.Series) -> bool:
+    """Whether two cells differ only by zeros after their decimals, in a column of short numbers."""
+    first = series[:_GLANCE].dropna()
+    if not first.str.fullmatch(r"\d+(\.\d{1,3})?").all() or _DEGREES.search(str(series.name)):
+        return False
+    padded = series[series.str.endswith("0", na=False)]
+    padded = padded[padded.str.fullmatch(r"\d+\.\d?[1-9]0+")]
+    if padded.empty:
+        return False
+    # With a fixed number of decimals, the usual case, this leaves nothing to compare.
+    shorter = series[series.str.contains(r"\.\d?[1-9]$", na=False)]
+    return bool(shorter.isin(padded.drop_duplicates().str.rstrip("0")).any())
 
 
 def _plain_numbers(series: pd.Series) -> pd.Series | None:
@@ -213,7 +236,8 @@ def _plain_numbers(series: pd.Series) -> pd.Series | None:
         return None
     if not series.str.contains(".", regex=False).any():
         return series.astype("int64[pyarrow]").astype(np.int64)
-    if series.str.fullmatch(r"-?(\d+|[1-9]\d{0,2}\.\d{3})").all():
+    doubtful = r"-?(\d+|[1-9]\d{0,2}\.\d{3})"
+    if series[:_GLANCE].str.fullmatch(doubtful).all() and series.str.fullmatch(doubtful).all():
         return None
     return series.astype("float64[pyarrow]").astype(np.float64)
 
@@ -221,12 +245,17 @@ def _plain_numbers(series: pd.Series) -> pd.Series | None:
 def numbers_or_text(numerals: Numerals, decimal: str | None) -> pd.Series:
     """A text column as numbers when all of it is; codes and doubtful columns stay text."""
     series = numerals.series
-    text = pd.Series(series.to_numpy(object, na_value=None), series.index, name=series.name)
-    if not numerals.marks or numerals.are_codes:
-        return text
+    # "3+" among a few others is also the name of a class.
+    classes = numerals.open_ended and len(numerals.typed) <= _MOST_CLASSES
+    if not numerals.marks or numerals.are_codes or classes:
+        return _as_objects(series)
     try:
         values = numerals.values(decimal)
     except DataError:
-        return text  # Raised again if the column is used.
+        return _as_objects(series)  # Raised again if the column is used.
     whole = (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return pd.Series(values.astype(np.int64) if whole else values, series.index, name=series.name)
+
+
+def _as_objects(series: pd.Series) -> pd.Series:
+    return pd.Series(series.to_numpy(object, na_value=None), series.index, name=series.name)
