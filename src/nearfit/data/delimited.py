@@ -35,7 +35,7 @@ def decoded(path: Path, encoding: str | None) -> tuple[str, list[str]]:
         )["encoding"]
         if not encoding:
             raise DataError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
-        if not encoding.lower().startswith("utf"):
+        if not encoding.lower().startswith(("utf", "ascii")):
             notes = [f"Read {path.name} as {encoding}. If letters look wrong, give --encoding."]
     try:
         text = raw.decode(encoding)
