@@ -31,6 +31,8 @@ SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _CODE_PAGE_BYTE = 29
 # "None" and "the writer's own", which programs put there whatever the text is in.
 _NO_CODE_PAGE = (b"\0", b"\x57")
+# A few accents cannot tell Latin code pages apart, so only one of Windows and of DOS is offered.
+_ENCODINGS = ("utf-8", "cp1252", "cp850", "cp1251", "cp866", "cp932", "cp949", "gb18030")
 _BYTE_FOR_BYTE = "ISO-8859-1"
 
 
@@ -131,8 +133,7 @@ def _decode(frame: pd.DataFrame, encoding: str | None, file: str) -> None:
         return
     if encoding is None:
         sample = b"\n".join(raw.values())
-        era = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.DOS
-        encoding = chardet.detect(sample, encoding_era=era, max_bytes=len(sample) + 1)["encoding"]
+        encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
         frame.attrs["nearfit"] = {
             "notes": [
                 f"{file} states no encoding, and was read as {encoding}. If its accents look "
@@ -147,4 +148,4 @@ def _decode(frame: pd.DataFrame, encoding: str | None, file: str) -> None:
         ) from None
     for name in texts:
         frame[name] = frame[name].map(lambda text: decoded.get(text, text))
-    frame.rename(columns=decoded, inplace=True)
+    frame.columns = [decoded.get(name, name) for name in frame.columns]
