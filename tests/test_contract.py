@@ -5,12 +5,13 @@ A model joins this suite by its name in the catalogue.
 
 import json
 import pickle
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from quick_models import EVERY_MODEL, FORMULA, OPTIONS, TRAINING, outcome, quick, table
+from quick_models import EVERY_MODEL, FORMULA, OPTIONS, OUTCOMES, TRAINING, outcome, quick, table
 from support import scatter
 
 import nearfit as nf
@@ -59,6 +60,29 @@ def test_a_prediction_follows_its_row_and_never_reads_its_outcome(model):
     for rows in (shuffled, new[7:8].drop(columns="y"), new[:0]):
         expected = predicted(model).loc[rows.index]
         pd.testing.assert_frame_equal(fitted(model).predict(rows), expected, rtol=1e-7)
+
+
+def test_order_origin_and_unit_change_no_answer(model):
+    level, unit = (0, 1) if model in OUTCOMES else (3e4, 250)
+    frame = pd.DataFrame(table(model).drop(columns="geometry"))
+    # The offset of a is a timestamp's, which single precision cannot hold.
+    frame = frame.assign(
+        a=1.7e9 + 1e4 * frame["a"], b=frame["b"] / 1e3, y=level + unit * frame["y"]
+    )
+    frame = frame.assign(east=5e5 + 30 * frame["east"], north=-7e5 + 30 * frame["north"])
+    frame = nf.read(frame, coords=("east", "north"), crs="planar")
+    training = frame[:TRAINING].sample(frac=1, random_state=0)
+    specification = quick(model)
+    if getattr(specification, "strength", None):  # It is given in the outcome's unit.
+        specification = replace(specification, strength=specification.strength * unit)
+    result = nf.fit(FORMULA, training, specification, **OPTIONS.get(model, {}))
+    found, expected = result.predict(frame[TRAINING:]), predicted(model)
+    for column in ("prediction", "low", "high"):
+        np.testing.assert_allclose((found[column] - level) / unit, expected[column], atol=1e-4)
+    residuals = fitted(model).residuals
+    np.testing.assert_allclose(result.residuals[residuals.index] / unit, residuals, atol=1e-4)
+    slopes = fitted(model).coefficients["p"].filter(["a", "b", "kind[T.villa]"])
+    np.testing.assert_allclose(result.coefficients["p"][slopes.index], slopes, atol=1e-4)
 
 
 def test_awkward_new_rows_are_returned_and_flagged(model):

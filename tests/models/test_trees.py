@@ -6,11 +6,13 @@ import sys
 import numpy as np
 import pytest
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 from support import scatter
 
 import nearfit as nf
 from nearfit.models.catalogue import as_model
+from nearfit.numerics.canonical import rounded, standard_of, standardise
 
 COLUMNS = ["a", "b", "east", "north"]
 
@@ -43,18 +45,31 @@ PRESETS = {
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_preset_is_scikit_learns_estimator_with_the_same_seed(name):
+def test_a_preset_is_scikit_learns_estimator_on_the_sorted_standardised_rows(name):
     old, new = rows(260)[:200], rows(260)[200:]
-    own, peer = (
-        nf.fit("y ~ a + b + offset(e)", old, model, seed=5).predict(new, level=None)["prediction"]
-        for model in (name, PRESETS[name])
-    )
-    np.testing.assert_allclose(own, peer, atol=1e-9)
+    found = nf.fit("y ~ a + b + offset(e)", old, name, seed=5).predict(new, level=None)
+    old, columns = old.sort_values("east"), ["a", "b", "east", "north"]
+    X, X_new, y = old[columns].to_numpy(), new[columns].to_numpy(), (old.y - old.e).to_numpy()
+    peer, scaled = clone(PRESETS[name]), (y - y.mean()) / y.std()
+    if name != "lm":
+        X, X_new = (standardise(part, standard_of(X)) for part in (X, X_new))
+        peer, scaled = peer.set_params(random_state=5), rounded(scaled, 24 if "gbr" in name else 32)
+    expected = y.mean() + y.std() * peer.fit(X, scaled).predict(X_new) + new.e
+    np.testing.assert_allclose(found["prediction"], expected, atol=1e-9)
     assert as_model(name).name == name
+
+
+@pytest.mark.parametrize("name", ["rf", "gbr", "hgb", "lightgbm", "xgboost"])
+def test_a_timestamp_is_not_lost_to_single_precision(name):
+    frame = rows(400).eval("stamp = 1.7e12 + 1000 * a")
+    result = nf.fit("y ~ stamp", frame[:300], name, trees=60, coordinates=False)
+    errors = result.predict(frame[300:], level=None)["prediction"] - frame.y[300:]
+    assert errors.var() < 0.3 * frame.y.var()
 
 
 def test_out_of_bag_values_have_seen_no_sale_of_their_unit():
     sales = scatter(150, 1, columns="aby").assign(unit=np.arange(150)).iloc[[*range(150)] * 3]
+    sales = sales.assign(y=sales["y"] + 0.01 * np.random.default_rng(2).normal(size=450))
     leaky = nf.fit("y ~ a + b", sales, "rf", trees=40, leaf=1)
     honest = nf.fit("y ~ a + b", sales, "rf", trees=40, leaf=1, id="unit")
     assert leaky.statistics["r2"] > 0.5

@@ -121,6 +121,21 @@ class Model(ABC):
     def takes_more_terms_than_rows(self) -> bool:
         return False
 
+    @property
+    def parts(self) -> tuple["Model", ...]:
+        """The models that this one is made of."""
+        held = (value if isinstance(value, tuple) else (value,) for value in vars(self).values())
+        return tuple(part for values in held for part in values if isinstance(part, Model))
+
+    @property
+    def uses_weights(self) -> bool:
+        """Whether spatial weights have a part in its estimates or their checks."""
+        return any(part.uses_weights for part in self.parts)
+
+    def idle_settings(self) -> dict[str, str]:
+        """The fields that the others leave without effect, each with the reason."""
+        return {}
+
     @staticmethod
     def from_option(value: object) -> "Model":
         """A field that holds a model also takes its name, or a scikit-learn regressor."""

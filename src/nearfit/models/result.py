@@ -155,6 +155,8 @@ class Result(Displayable):
         check_choice("intervals", intervals or "model", ("model", "conformal"))
         if method != "best" and (intervals == "conformal" or not isinstance(self.state, LinearFit)):
             raise DataError(f"The method {method!r} needs a linear model and its own intervals.")
+        if weights is not None and not self.model.uses_weights:
+            raise DataError(f"A {self.model.name} model uses no spatial weights. Leave them out.")
         frame = read_like(self.sample, new, coords, crs, self.model.columns())
         predict = (
             self.state.predict if method == "best" else partial(self._linear.predict, method=method)

@@ -7,10 +7,13 @@ import numpy as np
 from scipy import special
 
 from nearfit.numerics.arrays import Floats
+from nearfit.numerics.canonical import rounded
 from nearfit.numerics.car_structure import Structure
 
 _FAMILIES = ("poisson", "negbin", "binomial")
 _SLOPE_SD, _INTERCEPT_SD = 2.5, 5.0
+# Far finer than the sampling error, and far coarser than what an origin or a unit changes.
+_BITS = 18
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ class Posterior:
         rows = self.X.std(axis=0)[:, None] * self.basis
         rows[0] = np.eye(k)[0]
         sds = np.append(_INTERCEPT_SD, np.full(k - 1, _SLOPE_SD))
-        return rows, self.overall * rows[0], sds**2
+        return rounded(rows, _BITS), self.overall * rows[0], sds**2
 
     @cached_property
     def packed(self) -> Floats:
@@ -118,7 +121,7 @@ class Posterior:
             _bits([n, k, _FAMILIES.index(self.family), self.bym2, rank]),
             [*sigma, *priors.mixing_beta, 0.5 / priors.dispersion_sd**2],
             *(self.y, self.trials, self.offset, counts, repeats),  # 2 to 6
-            *(*self._stand_in(), (self.X @ self.basis).T),  # 7 to 9
+            *(*self._stand_in(), rounded(self.X @ self.basis, _BITS).T),  # 7 to 9
             *(graph.base, graph.diagonal, np.diff(graph.links.indptr) == 0),  # 10 to 12
             *(_bits(graph.links.indptr), _bits(graph.links.indices), graph.links.data),  # 13 to 15
             *(_bits(graph.group), graph.shares, graph.knots, graph.pieces),  # 16 to 19

@@ -55,7 +55,7 @@ class _Round:
 
 def _rounds(sample: Sample, wanted: float = _WANTED_ERRORS) -> list[_Round]:
     n, random = sample.n, np.random.default_rng([sample.setting.seed, 1])
-    units = sample.units
+    units = sample.in_order(sample.units)
     share = _SINGLE_SHARE + _SHARE_BY_HOLE_SIZE * len(_HOLE_SIZES)
     count = int(min(np.ceil(wanted / (share * n)), _MOST_ROUNDS))
     # Units take turns, so that few are held out singly twice.
@@ -65,7 +65,7 @@ def _rounds(sample: Sample, wanted: float = _WANTED_ERRORS) -> list[_Round]:
         hole = np.zeros(len(turn), dtype=bool)
         for size in _HOLE_SIZES if sample.has_distances else ():
             if (rows := int(size * n)) >= 3:
-                centres = random.choice(n, round(_SHARE_BY_HOLE_SIZE / size), replace=False)
+                centres = random.choice(sample.order, round(_SHARE_BY_HOLE_SIZE / size), False)
                 places = sample.locations
                 hole[units[places.tree.query(places.points[centres], rows)[1]]] = True
         out = (hole | ((turn - index * _SINGLE_SHARE) % 1 < _SINGLE_SHARE))[units]

@@ -79,7 +79,6 @@ def fitting_block_size(rows: Rows, k: int) -> float:
     sides = sides if sides.any() else np.ptp(flat, axis=0)
     size = max(rows.residual_range(), np.sqrt(sides.prod() / most), sides.max() / most)
     while True:
-        size = float(f"{size:.3g}")
         blocks = squares(flat, size)
         if blocks.max() + 1 >= needed and imbalance(blocks) <= allowed:
             return size

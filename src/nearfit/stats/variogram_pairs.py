@@ -8,7 +8,7 @@ from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist, pdist
 
 from nearfit.numerics.arrays import Floats, Ints
-from nearfit.space.links import hash_rows
+from nearfit.numerics.canonical import sorted_rows
 
 EXACT_ROWS = 2_500
 _PILOT_ROWS = 1_000
@@ -27,21 +27,12 @@ class Pairs:
 
 
 def shuffled(points: Floats, seed: int, ties: Floats | None = None) -> Ints:
-    """A random order of the rows that does not depend on the order they came in.
+    """A random order of the rows that depends on neither their own order nor the map's origin.
 
-    Rows at one place are told apart by their rank in ``ties``, which rounding does not disturb.
+    Rows at one place are told apart by their rank in ``ties``.
     """
-    places = hash_rows(points)
-    order = np.argsort(places)
-    repeats = np.r_[False, np.diff(places[order]) == 0]
-    if repeats.any():
-        order = np.lexsort((places,) if ties is None else (ties, places))
-    steps = np.arange(len(order))
-    rank = steps - np.maximum.accumulate(np.where(repeats, 0, steps))
-    keys = np.empty(len(order), dtype=np.uint64)
-    keys[order] = places[order] + rank.astype(np.uint64)
-    salt = np.full_like(keys, seed % 2**64)
-    return np.argsort(hash_rows(np.column_stack([salt, keys, salt])))
+    order = sorted_rows(points) if ties is None else sorted_rows(points, ties)
+    return np.random.default_rng(seed % 2**64).permutation(order)
 
 
 def pilot_chords(points: Floats) -> Floats:

@@ -24,7 +24,7 @@ def compare(
     the share of held-out outcomes that the prediction intervals should cover.
     """
     splits = read_splits(split)
-    chosen, sample = prepare(formula, data, models, options)
+    chosen, sample = prepare(formula, data, models, options, tests_neighbours=True)
     if not chosen:
         raise DataError("Name at least one model to compare, such as ols,lag,error.")
     named = labelled(chosen)

@@ -1,10 +1,11 @@
 """From a user's arguments to models and the sample they share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
 from nearfit.data.read import read
+from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.catalogue import specify, takes
 from nearfit.progress import announce
@@ -17,13 +18,23 @@ SETTING_OPTIONS = tuple(field.name for field in fields(Setting) if field.name !=
 
 
 def prepare(
-    formula: str, data: Any, models: Iterable[str | Model] | str, options: Mapping[str, Any]
+    formula: str,
+    data: Any,
+    models: Iterable[str | Model] | str,
+    options: Mapping[str, Any],
+    tests_neighbours: bool = False,
 ) -> tuple[list[Model], Sample]:
-    """``options`` mixes those of ``read``, those of ``Setting`` and the models' own fields."""
+    """``options`` mixes those of ``read``, those of ``Setting`` and the models' own fields.
+
+    With ``tests_neighbours``, the job itself has a use for weights, whatever the models.
+    """
     rest = dict(options)
     reading = {key: rest.pop(key) for key in READ_OPTIONS if key in rest}
     setting = Setting(**{key: rest.pop(key) for key in SETTING_OPTIONS if key in rest})
     chosen = specify(models.split(",") if isinstance(models, str) else models, rest)
+    _refuse_idle_settings(chosen)
+    if chosen and not (tests_neighbours or any(model.uses_weights for model in chosen)):
+        _refuse_weights(chosen, setting)
     # Beside a panel model, others keep a recipe's usual meaning; given weights can have only one.
     panels = [model.is_panel for model in chosen]
     if any(panels) and (all(panels) or is_given(setting.weights)):
@@ -38,6 +49,34 @@ def prepare(
         wide=all(model.takes_more_terms_than_rows for model in chosen),
     )
     return chosen, sample
+
+
+def _refuse_idle_settings(models: Sequence[Model]) -> None:
+    """A setting that was changed must have an effect in some model that has it."""
+    idle, used = {}, set()
+    for model in models:
+        _refuse_idle_settings(model.parts)
+        reasons = model.idle_settings()
+        for field in fields(model):
+            if field.name not in reasons:
+                used.add(field.name)
+            elif getattr(model, field.name) != field.default:
+                idle[field.name] = f"{model.name}, since {reasons[field.name]}"
+    for name in idle.keys() - used:
+        raise DataError(f"{name} has no effect on {idle[name]}. Leave it out.")
+
+
+def _refuse_weights(models: Sequence[Model], setting: Setting) -> None:
+    if setting.islands == "drop":  # The weights then choose the rows.
+        return
+    for name in ("weights", "scaling", "islands", "weights_id"):
+        value = getattr(setting, name)
+        if value is not None and not (name == "islands" and value == "keep"):
+            raise DataError(
+                f"--{name.replace('_', '-')} has no effect on "
+                f"{' or '.join(model.name for model in models)}, which uses no spatial weights. "
+                "Leave it out, or choose a model that does, such as lag or error."
+            )
 
 
 def uneven_settings(models: Mapping[str, Model], options: Mapping[str, Any]) -> tuple[str, ...]:

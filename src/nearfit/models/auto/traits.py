@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit.models.trees.boosting import train_lightgbm
+from nearfit.models.trees.boosting import boost_standardised
 from nearfit.models.trees.ensemble import Ensemble
 from nearfit.numerics.arrays import Floats, Ints
 
@@ -80,7 +80,7 @@ class Traits:
         ensembles = []
         for out in (fold == index for index in range(_FOLDS)):
             rounds = int(np.clip(1.2 * np.sqrt(len(y)), 20, 200))
-            ensembles.append(train_lightgbm(X[~out], y[~out], settings, rounds, seed))
+            ensembles.append(boost_standardised(X[~out], y[~out], settings, rounds, seed))
             worth[out] = ensembles[-1].predict(X[out])
         gains = np.sum([ensemble.gains for ensemble in ensembles], axis=0)
         return cls(tuple(ensembles), np.argsort(-gains, kind="stable")[:_MOST_CHOSEN]), worth

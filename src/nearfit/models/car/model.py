@@ -26,6 +26,7 @@ class CAR(Model):
     """
 
     name: ClassVar[str] = "car"
+    uses_weights: ClassVar[bool] = True
 
     family: Literal["gaussian", "poisson", "negbin", "binomial"] = "gaussian"
     case_weights: str | None = None

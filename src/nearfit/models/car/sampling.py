@@ -11,6 +11,7 @@ from nearfit.models.car.graphs import symmetric_graph
 from nearfit.models.car.model import CAR
 from nearfit.models.counts.response import Response, read_response
 from nearfit.numerics.arrays import Floats
+from nearfit.numerics.canonical import inverse
 from nearfit.numerics.car_posterior import Posterior, Priors
 from nearfit.numerics.car_sampler import CHAINS, Chains, least_settled, mixing_of, run_chains
 from nearfit.numerics.car_structure import structure
@@ -33,14 +34,16 @@ def fit_counts(model: CAR, sample: Sample) -> CountCARFit:
     response = read_response(sample, model.family, model.exposure, model.trials)
     _refuse_unfit(model, sample, response)
     announce("Preparing the prior")
+    order = sample.order
+    links = symmetric_graph(sample).matrix[order][:, order].sorted_indices()
     posterior = Posterior(
         model.family,
         model.prior == "bym2",
-        response.y,
-        response.trials,
-        response.offset,
-        sample.X,
-        structure(symmetric_graph(sample).matrix, model.prior),
+        response.y[order],
+        response.trials[order],
+        response.offset[order],
+        sample.X[order],
+        structure(links, model.prior),
         Priors(
             model.coefficient_sd,
             model.sigma_sd,
@@ -129,7 +132,7 @@ class _Draws:
         named = [*self.coefficients.items(), *self.spatial.items()]
         for row in least_settled(self.links):
             values = np.array([chain[:, row] for chain in self.links])
-            named.append((f"the risk of {self.sample.label(row)}", values))
+            named.append((f"the risk of {self.sample.label(self.sample.order[row])}", values))
         with np.errstate(all="ignore"):
             rhat, bulk, tail = np.array([mixing_of(values) for _, values in named]).T
         # A chain that never moves has no diagnostics, and must not pass for want of them.
@@ -152,18 +155,19 @@ class _Draws:
         field = np.concatenate([chain[at, -n:] for chain in self.chains.draws])
         dispersion = self.spatial.get("dispersion")
         parts = [self._areas(slice(i, i + _ROWS_AT_ONCE)) for i in range(0, n, _ROWS_AT_ONCE)]
+        rows = inverse(self.sample.order)
         return CountCARFit(
             self.sample,
             model=self.model,
             coefficients={name: _estimate(values) for name, values in self.coefficients.items()},
             spatial={name: _estimate(values) for name, values in self.spatial.items()},
             convergence=convergence,
-            areas=np.hstack(parts),
+            areas=np.hstack(parts)[:, rows],
             beta=self.beta[:, at].reshape(KEPT_DRAWS, -1),
             sigma=self.sigma[:, at].ravel(),
             mixing=self.mixing[:, at].ravel(),
             theta=None if dispersion is None else 1 / dispersion[:, at].ravel(),
-            field=(field.T + self.level[:, at].ravel()).astype(np.float32),
+            field=(field.T[rows] + self.level[:, at].ravel()).astype(np.float32),
         )
 
     def _areas(self, rows: slice) -> Floats:

@@ -1,7 +1,7 @@
 """The columns that a spatial filter adds to a regression, at fitted rows and at new ones."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +79,8 @@ class Filtered(Model):
     ``penalised`` is false. ``eigenvectors`` are chosen from the first ``vectors`` until Moran's z
     is below ``tolerance``; ``orthogonal`` makes them unrelated to the regressors, as R does.
     """
+
+    uses_weights: ClassVar[bool] = True
 
     filter: Literal["none", "polynomial", "spline", "eigenvectors"] = "none"
     degree: int | None = None

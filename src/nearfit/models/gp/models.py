@@ -52,6 +52,9 @@ class FieldModel(Model):
         if not 2 <= self.neighbours <= MOST_NEIGHBOURS:
             raise DataError(f"neighbours must be from 2 to {MOST_NEIGHBOURS}.")
 
+    def idle_settings(self) -> dict[str, str]:
+        return {"neighbours": "exact=true uses every place"} if self.exact else {}
+
     @one_blas_thread()
     def fit(self, sample: Sample) -> FieldFit:
         sample = sample.of_full_rank()

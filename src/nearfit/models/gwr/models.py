@@ -89,6 +89,10 @@ class _Windowed(Model):
     adaptive: bool = True
     criterion: Criterion = "aicc"
 
+    def idle_settings(self) -> dict[str, str]:
+        given = getattr(self, "bandwidth", None) is not None
+        return {"criterion": "the bandwidth is given"} if given else {}
+
     def _checked(self, bandwidth: float, sample: Sample) -> float:
         if not self.adaptive:
             if not 1e-100 < bandwidth < 1e100:
@@ -100,6 +104,12 @@ class _Windowed(Model):
                 f"{bandwidth:g}. For a distance, add --set adaptive=false."
             )
         return float(min(bandwidth, sample.n))
+
+    def _counting_copies(self, once: LocalFit, sample: Sample) -> list[float]:
+        """Windows as wide as those found on one of each twin, where no copy can reward a fit."""
+        if not self.adaptive:
+            return list(once.bandwidths)
+        return [float(round(rows * sample.n / once.sample.n)) for rows in once.bandwidths]
 
     def _criterion_for(self, problem: Problem) -> Criterion:
         return "cv" if problem.by_cv(self.criterion) else "aicc"
@@ -120,7 +130,10 @@ class GWR(_Windowed):
     def fit(self, sample: Sample) -> GWRFit:
         sample = sample.of_full_rank()
         problem, criterion = Problem(sample, self.kernel, self.adaptive), None
-        if self.bandwidth is None:
+        if self.bandwidth is None and len(sample.copies):
+            once = self.fit(sample.without_copies())
+            criterion, bandwidth = once.criterion, self._counting_copies(once, sample)[0]
+        elif self.bandwidth is None:
             criterion = self._criterion_for(problem)
             bandwidth = problem.common_bandwidth(criterion)
         else:
@@ -147,7 +160,11 @@ class MGWR(_Windowed):
         sample = sample.of_full_rank()
         problem = Problem(sample, self.kernel, self.adaptive)
         criterion, settled = None, True
-        if self.bandwidth is None:
+        if self.bandwidth is None and len(sample.copies):
+            once = self.fit(sample.without_copies())
+            criterion, settled = once.criterion, once.settled
+            bandwidths = self._counting_copies(once, sample)
+        elif self.bandwidth is None:
             criterion = self._criterion_for(problem)
             start = problem.regression.departures(problem.common_bandwidth(criterion))[0]
             bandwidths, settled = choose_bandwidths(

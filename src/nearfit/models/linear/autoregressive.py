@@ -35,6 +35,7 @@ from nearfit.stats.inference import Test
 class Autoregressive(Model):
     """``lag_intercept`` adds the term W1 to a model with Wy or WX when the row sums vary."""
 
+    uses_weights: ClassVar[bool] = True
     has_rho: ClassVar[bool] = False
     has_lambda: ClassVar[bool] = False
 
@@ -133,6 +134,10 @@ class Penalisable(Autoregressive):
             raise DataError("A strength cannot be validated on knndm folds. Use split=blocks:5.")
         if self.split:
             parse_split(self.split)
+
+    def idle_settings(self) -> dict[str, str]:
+        validated = self.penalty and self.strength is None
+        return {} if validated else {"split": "no penalty's strength is to be chosen"}
 
     @property
     def lasso_share(self) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -28,6 +29,8 @@ class ByMoments(Model):
 
     ``lag_intercept`` adds the term W1 to a model with Wy or WX when the row sums vary.
     """
+
+    uses_weights: ClassVar[bool] = True
 
     lagged: tuple[str, ...] = ()
     lag_intercept: bool = True

@@ -23,6 +23,7 @@ class FixedEffects(Model):
     """
 
     is_panel: ClassVar[bool] = True
+    uses_weights: ClassVar[bool] = True
     has_rho: ClassVar[bool] = False
 
     effects: Kind = "unit"
@@ -33,6 +34,10 @@ class FixedEffects(Model):
     @property
     def lags_intercept(self) -> bool:
         return self.lag_intercept and (self.has_rho or bool(self.lagged))
+
+    def idle_settings(self) -> dict[str, str]:
+        classical = getattr(self, "errors", None) == "classical"
+        return {"small_sample": "errors are classical"} if classical else {}
 
     def _least_squares(self, sample: Sample) -> tuple[Within, ColumnSpace, float]:
         """The absorbed problem, its columns and its residual sum of squares."""

@@ -36,6 +36,7 @@ class LagProbit(Model):
 
     name: ClassVar[str] = "lag-probit"
     title: ClassVar[str] = "Spatial lag probit"
+    uses_weights: ClassVar[bool] = True
 
     lag_intercept: bool = True
 

@@ -9,6 +9,7 @@ from scipy.interpolate import CubicSpline
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats
+from nearfit.numerics.canonical import inverse
 from nearfit.numerics.threads import each
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
@@ -39,7 +40,9 @@ def draw_posterior(sample: Sample, X: Floats, successes: Floats) -> Posterior:
     """Run until the later half of the chains agrees and is long enough, doubling each time."""
     from nearfit.numerics.probit_kernels import sweep
 
-    (n, k), W = X.shape, sparse.csc_array(sample.graph.matrix)
+    (n, k), order = X.shape, sample.order
+    X, successes = X[order], successes[order]
+    W = sparse.csc_array(sample.graph.matrix[order][:, order]).sorted_indices()
     root = _posterior_root(X)
     Q = np.ascontiguousarray(linalg.solve_triangular(root, X.T, trans="T").T)
     signs, grid, logdets = 2 * successes - 1, *_logdet_table(sample)
@@ -71,7 +74,8 @@ def draw_posterior(sample: Sample, X: Floats, successes: Floats) -> Posterior:
         rhat, ess = convergence(draws)
         if rhat.max() <= _LARGEST_RHAT and ess.min() >= _FEWEST_EFFECTIVE:
             kept = draws[:, :: max(_CHAINS * count // _KEPT_DRAWS, 1)].reshape(-1, k + 1)
-            return Posterior(kept, latent, np.array(seen), float(rhat.max()), float(ess.min()))
+            latent, some = latent[inverse(order)], np.array(seen)[:, inverse(order)]
+            return Posterior(kept, latent, some, float(rhat.max()), float(ess.min()))
         if count >= _MOST_SWEEPS:
             raise DataError(
                 f"The probit's chains did not converge in {count:,} sweeps "

@@ -1,7 +1,7 @@
 """Gradient boosting of squared error (Friedman 2001), by three libraries."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from nearfit.models.trees import boosting, scikit
 from nearfit.models.trees.ensemble import Ensemble
 from nearfit.models.trees.fitted import Trees
 from nearfit.numerics.arrays import Floats
+from nearfit.numerics.canonical import rounded
 from nearfit.resampling.sample import Sample
 
 
@@ -44,6 +45,7 @@ class GradientBoosting(Boosted):
 
     def boost(self, X: Floats, y: Floats, seed: int) -> Ensemble:
         shape = {"min_samples_leaf": self.leaf, "max_depth": self.depth}
+        y = rounded(y, 24)  # Its residuals leave the grid, so the last bit would settle ties.
         return scikit.train_gradient(
             X, y, seed, n_estimators=self.trees, learning_rate=self.rate, **shape
         )
@@ -94,12 +96,6 @@ class SizedBoosting(Boosted):
         leaves = int(np.clip(n**0.5 / 2, 4, 255))
         leaf = self.leaf or int(np.clip(n // 40, 2, 20))
         return Effort(trees, self.rate or min(total / trees, 0.3), leaves, leaf)
-
-    def grow(self, X: Floats, y: Floats, sample: Sample) -> tuple[Ensemble, None]:
-        # These libraries hold the outcome in single precision, and have absolute tolerances.
-        centre, spread = float(y.mean()), float(y.std()) or 1.0
-        found, _ = super().grow(X, (y - centre) / spread, sample)
-        return replace(found, base=centre + spread * found.base, scale=spread * found.scale), None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearfit.errors import DataError
-from nearfit.models.trees.ensemble import Ensemble, Tree
+from nearfit.models.trees.ensemble import Ensemble, Tree, standardised
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.threads import importing, thread_count
 
@@ -64,6 +64,13 @@ def train_lightgbm(
     data = lightgbm.Dataset(X, y, weight=weights, params=settings)
     booster = lightgbm.train(settings, data, rounds, keep_training_booster=True)
     return from_lightgbm(booster.model_to_string(), X.shape[1])
+
+
+def boost_standardised(
+    X: Floats, y: Floats, params: Mapping[str, Any], rounds: int, seed: int
+) -> Ensemble:
+    """`train_lightgbm`, indifferent to the origin and unit of every column."""
+    return standardised(lambda X, y: (train_lightgbm(X, y, params, rounds, seed), None), X, y)[0]
 
 
 def from_lightgbm(text: str, width: int) -> Ensemble:

@@ -1,15 +1,18 @@
 """Fitted trees as flat arrays, which predict and are saved without the library that grew them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearfit.numerics.arrays import Bools, Floats, Ints
+from nearfit.numerics.canonical import rounded, standard_of, standardise
 from nearfit.numerics.threads import in_chunks
 
 _ROWS_AT_ONCE = 2048
+# On this grid sums are exact, so that equally good splits tie exactly.
+_OUTCOME_BITS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,8 @@ class Ensemble:
 
     The first ``trees`` nodes are the roots. ``child`` is 0 at a leaf, whose value is ``number``.
     Elsewhere a row goes to ``child``, or to the node after it if its value in ``column`` is above
-    ``number``. ``single`` rounds values to single precision first, as some libraries do.
+    ``number``. Values are first standardised by the centres and spreads in ``standard``;
+    ``single`` rounds them to single precision, as some libraries do.
     ``gains`` holds the fall in the loss due to each column.
     """
 
@@ -47,6 +51,7 @@ class Ensemble:
     base: float = 0.0
     scale: float = 1.0
     single: bool = False
+    standard: Floats | None = None
 
     @classmethod
     def of(
@@ -91,8 +96,13 @@ class Ensemble:
             raise ValueError(f"The trees take {self.width} columns, not the shape {X.shape}.")
 
         def chunk(start: int, stop: int) -> Floats:
+            rows = (
+                X[start:stop]
+                if self.standard is None
+                else standardise(X[start:stop], self.standard)
+            )
             with np.errstate(over="ignore"):
-                rows = X[start:stop].astype(np.float32 if self.single else float)
+                rows = rows.astype(np.float32 if self.single else float)
             rows = np.ascontiguousarray(rows, dtype=float)
             nodes = self.column, self.number, self.child, self.blank_right
             return sum_leaves(rows, self.trees, *nodes)
@@ -107,6 +117,7 @@ class Ensemble:
         if not (
             all(array.shape == (size,) for array in nodes)
             and self.gains.ndim == 1
+            and (self.standard is None or self.standard.shape == (2, self.width))
             and 1 <= self.trees <= size
             and self.column.max() < self.width
             and self.child.max() < max(size - 1, 1)
@@ -116,3 +127,18 @@ class Ensemble:
         # A node with two parents would let a small file describe very long walks.
         if (np.diff(np.sort(self.child[splits]).astype(int), prepend=self.trees - 2) < 2).any():
             raise ValueError("its trees share nodes")
+
+
+Grown = tuple[Ensemble, Floats | None]  # The trees, and any out-of-bag predictions.
+
+
+def standardised(grow: Callable[[Floats, Floats], Grown], X: Floats, y: Floats) -> Grown:
+    """Grow trees on standardised columns and outcome; they take and give the data's own units.
+
+    The libraries work in single precision, have absolute tolerances, and treat zero specially.
+    """
+    standard, centre, spread = standard_of(X), float(y.mean()), float(y.std()) or 1.0
+    found, unseen = grow(standardise(X, standard), rounded((y - centre) / spread, _OUTCOME_BITS))
+    base, scale = centre + spread * found.base, spread * found.scale
+    found = replace(found, base=base, scale=scale, standard=standard)
+    return found, None if unseen is None else centre + spread * unseen

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 from nearfit.errors import DataError
 from nearfit.models import regressor
 from nearfit.models.base import Fitted, Model
 from nearfit.models.summary import Summary
-from nearfit.models.trees.ensemble import Ensemble
+from nearfit.models.trees.ensemble import Ensemble, Grown, standardised
 from nearfit.numerics.arrays import Floats
+from nearfit.numerics.canonical import inverse
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.stats.scores import fit_figures
@@ -37,12 +38,14 @@ class Trees(Model):
                 raise DataError(f"{name} must lie between 1 and {most:,}, not {value}.")
 
     @abstractmethod
-    def grow(self, X: Floats, y: Floats, sample: Sample) -> tuple[Ensemble, Floats | None]:
-        """The trees, and their out-of-bag predictions if they have any."""
+    def grow(self, X: Floats, y: Floats, sample: Sample) -> Grown:
+        """``X`` and ``y`` are in the sample's ``order``."""
 
     def fit(self, sample: Sample) -> "TreesFit":
         X = regressor.training_features(self.name, sample, self.coordinates)
-        return TreesFit(sample, self, *self.grow(X, sample.y - sample.offset, sample))
+        order, grow = sample.order, partial(self.grow, sample=sample)
+        ensemble, unseen = standardised(grow, X[order], sample.net[order])
+        return TreesFit(sample, self, ensemble, None if unseen is None else unseen[inverse(order)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,6 @@ from nearfit.models.trees.fitted import Trees
 from nearfit.models.trees.scikit import train_forest
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.sample import Sample
-from nearfit.space.links import unit_codes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +29,7 @@ class Forest(Trees):
             raise DataError(f"share must be above 0 and at most 1, not {self.share:g}.")
 
     def grow(self, X: Floats, y: Floats, sample: Sample) -> tuple[Ensemble, Floats]:
-        units = np.arange(sample.n) if sample.ids is None else unit_codes(sample.ids)
+        units = sample.in_order(sample.units)[sample.order]
         if not units.any():
             raise DataError(
                 f"Every row has the same {sample.setting.id}, so a forest has no units to draw "

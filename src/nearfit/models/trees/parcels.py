@@ -28,6 +28,10 @@ def parcel_codes(sample: Sample) -> Ints:
     return sample.units
 
 
+def _in_order(sample: Sample) -> Ints:
+    return sample.in_order(parcel_codes(sample))[sample.order]
+
+
 def drawn_sales(parcels: Ints, seed: int, tree: int) -> Ints:
     """One sale each of a share of the parcels, so that rows in a leaf are distinct parcels."""
     random, sales = np.random.default_rng([seed, tree]), np.bincount(parcels)
@@ -55,7 +59,7 @@ class ParcelForest(Forest):
         return f"{kind}, {self.leaf:,} or more parcels a leaf"
 
     def grow(self, X: Floats, y: Floats, sample: Sample) -> tuple[Ensemble, Floats]:
-        parcels, seed = parcel_codes(sample), sample.setting.seed
+        parcels, seed = _in_order(sample), sample.setting.seed
         if int(_DRAWN * (count := parcels.max() + 1)) < self.leaf:
             raise DataError(
                 f"{count:,} sold parcels are too few for leaves of {self.leaf:,}, since a tree "
@@ -89,7 +93,7 @@ class ParcelForest(Forest):
 class ParcelForestFit(TreesFit):
     def members(self) -> Iterator[tuple[Ints, Ints]]:
         """For each tree, the sales it drew, and the node at which each one ends its walk."""
-        forest, parcels = self.ensemble, parcel_codes(self.sample)
+        forest, parcels = self.ensemble, _in_order(self.sample)
         X = regressor.features(self.sample, None, self.model.coordinates)
         own = np.where(forest.child == 0, np.arange(len(forest.child)), forest.number)
         nodes = {name: getattr(forest, name).copy() for name in ("column", "child", "blank_right")}
@@ -98,7 +102,7 @@ class ParcelForestFit(TreesFit):
         for tree in range(forest.trees):
             for values in nodes.values():
                 values[0] = values[tree]  # The walk starts at node 0.
-            rows = drawn_sales(parcels, self.sample.setting.seed, tree)
+            rows = self.sample.order[drawn_sales(parcels, self.sample.setting.seed, tree)]
             yield rows, one.predict(X[rows]).astype(np.intp)
 
     @cached_property
