@@ -76,7 +76,6 @@ def _study(study: Study) -> dict[str, Any]:
 
 
 def _group(group: Group) -> dict[str, Any]:
-    """To four decimals: in full, a median ratio and the values would single out one price."""
     found: dict[str, Any] = {
         "group": group.name,
         "n": group.ratios.n,

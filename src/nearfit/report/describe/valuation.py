@@ -73,7 +73,9 @@ def document(found: Evidence) -> Document:
         opening.append(
             Paragraph(
                 f"For publishing: every group and map cell here holds at least {found.floor:,} "
-                f"parcels, and the smallest leaf of any tree holds {found.smallest_leaf:,}."
+                f"parcels, and the smallest leaf of any tree holds {found.smallest_leaf:,}. "
+                "Figures are rounded, extreme ratios are drawn in, and a median ratio is the mean "
+                "of the middle ones. What would tell of a few sales is left out."
             )
         )
     sections = [
@@ -100,7 +102,9 @@ def _scores(found: Evidence) -> Table:
     previous = ""
     for s in found.scores:
         first, previous = s.split != previous, s.split
-        numbers = f"{s.n:,}", f"{s.rmse:.3f}", f"{s.cod:.1f}", f"{s.median_ratio:.3f}"
+        less = bool(found.floor)
+        ratios = f"{s.cod:.{1 - less}f}", f"{s.median_ratio:.{3 - less}f}"
+        numbers = f"{s.n:,}", f"{s.rmse:.3f}", *ratios
         cells = [s.split * first, s.model, *numbers, f"{s.coverage:.0%}", _ends(s.rmse_gap, 3)]
         rows.append(Row(cells, ruled=first and bool(rows)))
     columns = [Column("Held out", numeric=False), Column("Model", numeric=False)]
@@ -120,7 +124,10 @@ def _study(name: str, study: Study) -> list[Section]:
     overall = _ratio_table("", "Sales", study.overall)
     overall = replace(
         overall,
-        rows=[*overall.rows, Row(["IAAO range", "", "", *ranges], ruled=True)],
+        rows=[
+            *overall.rows,
+            Row(["IAAO range", *[""] * (len(overall.columns) - 5), *ranges], ruled=True),
+        ],
         note="95% intervals are beneath; * marks one wholly outside the IAAO's range. COD is the "
         "mean distance of the ratios from their median, in per cent; its range is for older or "
         "mixed housing. A PRD above 1 or a PRB below 0 means that cheap properties are valued high "
@@ -145,17 +152,20 @@ def _study(name: str, study: Study) -> list[Section]:
 
 def _ratio_table(title: str, kind: str, groups: list[Group], marked: bool = True) -> Table:
     rows = []
+    published = any(group.mean_price is None for group in groups)
     for group in groups:
         ratios, cells, ends = group.ratios, [], []
         for name, (_, digits) in _STATISTICS.items():
             found = getattr(ratios, name)
             star = "*" * (marked and ratios.standing(name) == "outside")
-            cells.append(f"{found.estimate:,.{digits}f}{star}".replace("nan", ""))
-            ends.append(_ends(found, digits))
-        rows.append(Row([group.name, f"{ratios.n:,}", money(group.mean_price), *cells]))
-        rows.append(Row(["", "", "", *ends], minor=True))
+            cells.append(f"{found.estimate:,.{digits - published}f}{star}".replace("nan", ""))
+            ends.append(_ends(found, digits - published))
+        price = [] if group.mean_price is None else [money(group.mean_price)]
+        rows.append(Row([group.name, f"{ratios.n:,}", *price, *cells]))
+        rows.append(Row([*[""] * (2 + len(price)), *ends], minor=True))
     columns = [Column(kind, numeric=False), Column("n", secondary=True)]
-    columns += [Column("Mean price", secondary=True), *(Column(t) for t, _ in _STATISTICS.values())]
+    columns += [] if published else [Column("Mean price", secondary=True)]
+    columns += [Column(title) for title, _ in _STATISTICS.values()]
     return Table(columns, rows, title)
 
 
@@ -170,8 +180,16 @@ def _importance(found: Evidence) -> list[Block]:
 
 
 def _effects(found: Evidence) -> list[Block]:
+    digits = 2 if found.floor else 3
     rows = [
-        Row([str(term), e["per"], f"{number(e['percent'], 3)}", interval(e["low"], e["high"], 3)])
+        Row(
+            [
+                str(term),
+                e["per"],
+                f"{number(e['percent'], digits)}",
+                interval(e["low"], e["high"], digits),
+            ]
+        )
         for term, e in found.effects.iterrows()
     ]
     columns = [Column("Term", numeric=False), Column("For", numeric=False)]

@@ -79,7 +79,7 @@ def index(found: Evidence) -> list[Figure]:
         key = [(name, SERIES[at] if named else GREY) for at, name in enumerate(regions, 1)]
         lines = [Line(x, regions[name], colour) for name, colour in key]
         chart = Chart([*lines, Line(x, table["index"].to_numpy(), BLUE)], "Time", "Index")
-        caption = "The price of the same property, as 100 at the last sale."
+        caption = "The price of the same property, as 100 at the end of the line."
         shown = [("All regions", BLUE), *(key if named else [("One region", GREY)])]
         return Drawing([chart], caption, shown if regions else [])
 

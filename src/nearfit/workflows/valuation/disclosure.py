@@ -20,6 +20,7 @@ from nearfit.progress import announce
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
 from nearfit.stats.ratio_study import cod
+from nearfit.workflows.valuation.deeds import without_deeds
 from nearfit.workflows.valuation.publishing import publishable
 from nearfit.workflows.valuation.sales import prepare_sales
 from nearfit.workflows.valuation.trials import latest_sales
@@ -55,6 +56,7 @@ def disclosure(
     valuer, sample = prepare_sales(
         formula, sales, ParcelForest(), region, {"time": time, **options}
     )
+    sample, _, of_deeds = without_deeds(sample, None)
     valuer = publishable(valuer, sample, 1)
     forest = valuer.learner
     assert isinstance(forest, ParcelForest)
@@ -71,7 +73,8 @@ def disclosure(
         announce("Growing forests", done, len(models))
         rows.append(_measure(model, train, later, sample.y[fold.test]))
     formula = sample.design.encoder.formula
-    return Disclosure(formula, train.n, len(later), pd.DataFrame(rows), data_notes(sample, False))
+    notes = (*data_notes(sample, False), *of_deeds)
+    return Disclosure(formula, train.n, len(later), pd.DataFrame(rows), notes)
 
 
 def _measure(model: Valuer, train: Sample, later: Targets, y: Floats) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from nearfit.resampling.sample import Sample
 from nearfit.space.links import unit_codes
 from nearfit.workflows.valuation import publishing
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
+from nearfit.workflows.valuation.deeds import SHARED_PRICE, without_deeds
 from nearfit.workflows.valuation.evidence import Evidence, gather
 from nearfit.workflows.valuation.explain import Explanation, explain, find_parcel
 from nearfit.workflows.valuation.learning import by_area
@@ -75,7 +76,8 @@ class Valuation(Displayable):
     @property
     def notes(self) -> tuple[str, ...]:
         own = (note for note in self.result.summary.notes if note != IN_SAMPLE)  # None is shown.
-        return (*self.result.data_notes, *own, *self.remarks)
+        read = self.result.data_notes
+        return (*(map(publishing.masked, read) if self.floor else read), *own, *self.remarks)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -145,6 +147,7 @@ def value(
     model: str | Model | None = None,
     region: str | None = None,
     assessed: str | None = None,
+    deed: str | None = None,
     level: float = 0.9,
     mean: bool = False,
     cross_fit: bool = True,
@@ -163,13 +166,16 @@ def value(
     is ``auto``. With ``publish``, True or a number of parcels, the model is a forest and the values
     and report hold nothing of any one sale. The report explains the parcels in ``explain``.
 
+    Rows that repeat one deed's price on several parcels are set aside. ``deed`` names the column
+    of deeds; without it they are detected.
+
     ``parcels_layer``, ``parcels_coords`` and ``parcels_crs`` read the parcels as ``read`` would.
     With ``output``, a folder, Parquet ``parcels`` stream into it, with ``prefix`` before the added
     names. ``scheduler`` is ``"local"``, an address or a dask ``Client``.
     """
     terms = Terms(None if as_of is None else str(as_of), level, mean)
     floor, explained = publishing.floor_of(publish), tuple(explain)
-    reading = Reading(parcels_layer, parcels_coords, parcels_crs)
+    reading = Reading(parcels_layer, parcels_coords, parcels_crs, options.get("encoding"))
     if parcels is None and (parcels_layer or parcels_coords or parcels_crs):
         raise DataError("--parcels-layer, --parcels-coords and --parcels-crs need --parcels FILE.")
     if explained:
@@ -177,12 +183,13 @@ def value(
     if model is None:
         model = ParcelForest(leaf=floor) if floor else "auto"
     valuer, sample = prepare_sales(formula, sales, model, region, {"time": time, **options})
-    if floor:
-        # Beside the value, a cross-fitted one would show which way the parcel's own price pulled.
-        valuer, cross_fit = publishing.publishable(valuer, sample, floor), False
-    tails(level)
+    sample, in_deeds, of_deeds = without_deeds(sample, deed)
     if assessed is not None:
         sample.numbers(assessed)
+    if floor:
+        # Beside the value, a cross-fitted one would show which way the parcel's own price pulled.
+        valuer, cross_fit = publishing.publishable(valuer, sample, floor, assessed), False
+    tails(level)
     valuer = by_area(valuer, sample, sales_per_model)
     if output is not None:
         if explained and sample.setting.id is None:
@@ -193,7 +200,7 @@ def value(
         with runner(scheduler) as run:
             appraiser, written = stream.value(valuer, sample, terms, cross_fit, run)
         shown, values, valued, said = stream.preview(appraiser.result, written, explained)
-        facts = assessed, floor, explained, (*written.notes, *said)
+        facts = assessed, floor, explained, (*of_deeds, *written.notes, *said)
         return StreamedValuation(
             appraiser, terms, shown, values, *facts, written=written, valued=valued
         )
@@ -214,11 +221,14 @@ def value(
     announce("Valuing the parcels")
     if floor:
         if frame is None:
-            frame = publishing.in_neutral_order(sample.source.iloc[_latest_rows(sample)], sample)
+            frame = sample.source.iloc[_latest_rows(sample)]
+            frame = frame.iloc[publishing.neutral_order(frame, sample)].reset_index(drop=True)
             remarks = (publishing.LISTS_THE_SOLD,)
+        elif as_read is not None and publishing.holds_sales(frame, sample):
+            frame = frame.iloc[publishing.neutral_order(as_read, sample)]
         frame, values = publishing.published(appraiser, frame, terms)
     elif frame is None:
-        frame, values = sold_parcels(appraiser, terms)
+        frame, values = sold_parcels(appraiser, terms, in_deeds)
     else:
         assert as_read is not None
         with naming(parcels):
@@ -227,7 +237,7 @@ def value(
         matched = None if folds is None else int((folds >= 0).sum())
         remarks += matched_note(sample, len(frame), matched)
     flags = flag_counts(values.get("flags", pd.Series(dtype=str)))
-    remarks += tally(len(values), int(values["value"].count()), flags)
+    remarks = (*of_deeds, *remarks, *tally(len(values), int(values["value"].count()), flags))
     return Valuation(appraiser, terms, frame, values, assessed, floor, explained, remarks)
 
 
@@ -237,7 +247,9 @@ def sale_flags(result: Result) -> np.ndarray:
     return describe_flags(flags, result.n).to_numpy()
 
 
-def sold_parcels(appraiser: Appraiser, terms: Terms) -> tuple[pd.DataFrame, pd.DataFrame]:
+def sold_parcels(
+    appraiser: Appraiser, terms: Terms, in_deeds: Ints
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each parcel's latest row of the sales table, and its values."""
     sample = appraiser.result.sample
     rows = _latest_rows(sample)
@@ -246,6 +258,7 @@ def sold_parcels(appraiser: Appraiser, terms: Terms) -> tuple[pd.DataFrame, pd.D
         appraiser.fold,
         sale_flags(appraiser.result),
     )
+    reasons[in_deeds] = SHARED_PRICE
     parcels = sample.source.iloc[rows]
     values = appraiser.values(parcels, terms, fold[rows] if sample.ids is None else None)
     return parcels, values.assign(sale_flags=reasons[rows])

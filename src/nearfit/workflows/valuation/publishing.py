@@ -1,5 +1,6 @@
 """What may leave the building when the sales are licensed: values, and where they belong."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +9,21 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.data.places import has_geometry
 from nearfit.errors import DataError
-from nearfit.models.newdata import numerators, read_like, with_sources
+from nearfit.models.newdata import has, read_like, with_sources
 from nearfit.models.trees.forests import Forest
 from nearfit.models.trees.parcels import ParcelForest
 from nearfit.models.value.model import Valuer
 from nearfit.models.value.regional import Regional
+from nearfit.numerics.arrays import Ints
 from nearfit.resampling.sample import Sample
 from nearfit.space.links import unit_codes
 from nearfit.space.locations import Locations
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
+from nearfit.workflows.valuation.giveaways import refuse_giveaways
 
 DEFAULT_FLOOR = 10
-_SAME_PRICE = 0.005  # in logs: a price that was only rounded
+_WIDTH_STEP = 0.01  # in logs
+_NUMBER = re.compile(r"(\d[\d,]* (?:row|cell|sale|parcel|value|blank)s?\b)|\d+(?:[.,:/-]\d+)*")
 PUBLISHED = ("value", "low", "high")
 LISTS_THE_SOLD = (
     "Only sold parcels are listed, which tells a reader that they sold. Give --parcels to "
@@ -38,7 +42,7 @@ def floor_of(publish: bool | int | None) -> int | None:
     return int(publish)
 
 
-def publishable(valuer: Valuer, sample: Sample, floor: int) -> Valuer:
+def publishable(valuer: Valuer, sample: Sample, floor: int, assessed: str | None = None) -> Valuer:
     """The same forest with ``floor`` distinct parcels in every leaf; other models are refused."""
     learner = valuer.learner
     if not isinstance(learner, Forest):
@@ -48,8 +52,7 @@ def publishable(valuer: Valuer, sample: Sample, floor: int) -> Valuer:
         )
     if sample.ids is None and sample.places is None:
         raise DataError("--publish must tell parcels apart. Name their column with --id COLUMN.")
-    _refuse_columns_of_the_sale(sample, valuer.columns())
-    _refuse_offsets_of_the_price(sample)
+    refuse_giveaways(sample, valuer.columns(), assessed)
     forest = ParcelForest(
         trees=learner.trees,
         leaf=max(learner.leaf, floor),
@@ -59,55 +62,6 @@ def publishable(valuer: Valuer, sample: Sample, floor: int) -> Valuer:
         best_splits=learner.best_splits if isinstance(learner, ParcelForest) else not learner.extra,
     )
     return replace(valuer, learner=forest)
-
-
-def _refuse_columns_of_the_sale(sample: Sample, more: tuple[str, ...]) -> None:
-    """A predictor made from the price or date would carry it into the parcel's value."""
-    encoder, source = sample.design.encoder, sample.source
-    origins = cells.recorded(source, "defined_from", {})
-    price, time = encoder.outcome_columns[0], sample.setting.time
-    # Any part of cpi * price may be the price. In price / area, the area stays public.
-    secret = {*numerators(source, price), time, *origins.get(time, ())}
-    places = cells.recorded(source, "coords") or ()
-    for given in filter(None, (*encoder.columns, *more, *places, sample.setting.id)):
-        name = cells.find_column(source, given)
-        if secret & {name, *origins.get(name, ())} or (
-            name in encoder.columns and _follows_the_sale(sample, name)
-        ):
-            raise DataError(
-                f"{name!r} comes from the sale's price or date, which --publish would then give "
-                "away. Leave it out; the price index already accounts for time."
-            )
-
-
-def _refuse_offsets_of_the_price(sample: Sample) -> None:
-    """No leaf averages an offset, so one such as a price per area comes out in the value."""
-    encoder = sample.design.encoder
-    if not encoder.offsets:
-        return
-    numbers = (sample.numbers(name) for name in encoder.numeric_columns)
-    logs = [np.log(values) for values in numbers if (np.isfinite(values) & (values > 0)).all()]
-    known = np.column_stack([np.ones(sample.n), *logs])
-    left = sample.net - known @ np.linalg.lstsq(known, sample.net)[0]
-    if sample.n > 2 * known.shape[1] and np.median(np.abs(left)) < _SAME_PRICE:
-        raise DataError(
-            f"{cells.listed(offset.text for offset in encoder.offsets)} all but gives each sale's "
-            "price, which --publish would then give away. Leave it out."
-        )
-
-
-def _follows_the_sale(sample: Sample, name: str) -> bool:
-    """Whether the column only ever steps one way with the date or price, as a sale's year does."""
-    codes = pd.factorize(sample.frame[name], sort=cells.is_numeric(sample.frame[name]))[0]
-    known = codes >= 0
-    distinct = len(np.unique(codes[known]))
-    for key in (sample.times.values[known], sample.y[known]):
-        steps = np.diff(codes[known][np.argsort(key, kind="stable")])
-        if 1 < distinct <= len(np.unique(key)) and np.count_nonzero(steps) == distinct - 1:
-            one_way = (steps >= 0).all() or (steps <= 0).all()
-            if one_way or 2 * distinct < known.sum():
-                return True
-    return False
 
 
 def published(
@@ -126,6 +80,10 @@ def published(
     dated = [c for c in parcels.columns if cells.folded(c) in dates]
     undated = parcels.drop(columns=dated)
     values = appraiser.values(undated, terms, np.full(len(parcels), -1))[list(PUBLISHED)]
+    # An interval's end is a quantile of the errors, and in full it would be one sale's.
+    for end, outwards in (("low", np.floor), ("high", np.ceil)):
+        steps = outwards(np.log(values[end] / values["value"]) / _WIDTH_STEP)
+        values = values.assign(**{end: values["value"] * np.exp(steps * _WIDTH_STEP)})
     located = read_like(sample, undated, columns=model.columns())
     names = (sample.setting.id, *model.columns(), *(cells.recorded(located, "coords") or ()))
     allowed = {cells.folded(name) for name in names if name}
@@ -134,12 +92,22 @@ def published(
     return parcels[[c for c in parcels.columns if cells.folded(c) in allowed]], values
 
 
-def in_neutral_order(parcels: pd.DataFrame, sample: Sample) -> pd.DataFrame:
-    """Sorted by id or place and numbered afresh: a file of sales is often in order of date."""
-    places = Locations.from_frame(parcels)
-    if sample.setting.id is None and places is not None:
-        order = np.lexsort(places.xy.T)
-    else:
-        ids = parcels[sample.setting.id]
-        order = np.lexsort((unit_codes(ids), ids.astype(str).to_numpy(dtype=str)))
-    return parcels.iloc[order].reset_index(drop=True)
+def masked(note: str) -> str:
+    """A note on the data, which may quote its cells, with every number but a count hidden."""
+    return _NUMBER.sub(lambda found: found[1] or "#", note)
+
+
+def holds_sales(parcels: pd.DataFrame, sample: Sample) -> bool:
+    """Whether the parcels have the sales' price or date, by which they may be sorted."""
+    names = [sample.design.encoder.outcome_columns[0], str(sample.setting.time)]
+    return any(has(parcels, name) for name in with_sources(sample.source, names))
+
+
+def neutral_order(parcels: pd.DataFrame, sample: Sample) -> Ints:
+    """By id, else by place, else at random: a file of sales is often in order of date."""
+    if sample.setting.id is not None and has(parcels, sample.setting.id):
+        ids = parcels[cells.find_column(parcels, sample.setting.id)]
+        return np.lexsort((unit_codes(ids), ids.astype(str).to_numpy(dtype=str)))
+    if (places := Locations.from_frame(parcels)) is not None:
+        return np.lexsort(places.xy.T)
+    return np.random.default_rng(sample.setting.seed).permutation(len(parcels))

@@ -115,12 +115,12 @@ def _without_the_date(sample: Sample) -> tuple[str, list[str], list[str]]:
     encoder, source, time = sample.design.encoder, sample.source, sample.setting.time
     rows = np.random.default_rng(sample.setting.seed).permutation(sample.n)[:_MOST_SALES]
     times = replace(sample.times, values=sample.times.values[rows])
-    parsed, periods = parse_formula(encoder.formula), list(_periods(times))
+    parsed, periods = parse_formula(encoder.formula), list(periods_of(times))
     dated = {
         name
         for name in with_sources(source, encoder.columns)
         if name == time
-        or (name in source.columns and _restates(sample.frame[name].iloc[rows], times, periods))
+        or (name in source.columns and restates(sample.frame[name].iloc[rows], times, periods))
     }
 
     def columns(term: Term) -> set[str]:
@@ -150,7 +150,7 @@ def _without_the_date(sample: Sample) -> tuple[str, list[str], list[str]]:
     return f"{parsed.outcome.text} ~ {right}", years, [spelt(t) for t in terms if t not in kept]
 
 
-def _periods(times: Times) -> Iterator[Ints]:
+def periods_of(times: Times) -> Iterator[Ints]:
     """Each sale's period, for every length of period that most sales share with another."""
     cuts: list[Floats] = [times.values, calendar_years(times)]
     if times.is_date:
@@ -164,7 +164,7 @@ def _periods(times: Times) -> Iterator[Ints]:
             yield period
 
 
-def _restates(column: pd.Series, times: Times, periods: list[Ints]) -> bool:
+def restates(column: pd.Series, times: Times, periods: list[Ints]) -> bool:
     """Whether the date all but fixes the column, as it does a year, a season or a day count."""
     codes, distinct = pd.factorize(column)
     known = codes >= 0

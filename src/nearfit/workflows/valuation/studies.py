@@ -1,6 +1,7 @@
 """Ratio studies of a set of values: overall, by decile and by region."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from nearfit.models.value.model import ValuerFit
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.stats.ratio_study import FEWEST_PARCELS, Ratios, ratio_study, value_proxy
 from nearfit.stats.scores import compact_groups
+from nearfit.workflows.valuation.blurring import blurred_study
 
 ALL, SOUND, CARRIED = "all sales", "without suspect sales", "prices at the valuation date"
 _SMALL_REGIONS = "(smaller regions)"
@@ -30,7 +32,7 @@ _COMPASS = (
 @dataclass(frozen=True)
 class Group:
     name: str
-    mean_price: float
+    mean_price: float | None  # None when publishing: sums of prices can be differenced
     ratios: Ratios
 
 
@@ -53,7 +55,10 @@ class Study:
 
 @dataclass(frozen=True, eq=False)
 class Sales:
-    """A group of fewer than ``floor`` parcels, or than a study needs, is never shown."""
+    """A group of fewer than ``floor`` parcels, or than a study needs, is never shown.
+
+    A ``floor`` above 1 is for publishing, and blurs the statistics.
+    """
 
     prices: Floats
     parcels: Ints
@@ -76,32 +81,51 @@ class Sales:
         """``carried`` takes each price to the valuation date. None if too few have values."""
         rows = np.flatnonzero(np.isfinite(values) & (values > 0))
 
+        shown: list[Ints] = []
+
         def groups(members: dict[str, Ints], prices: Floats = self.prices) -> list[Group]:
-            return [
-                Group(
-                    name,
-                    float(f"{prices[own].mean():.3g}"),
-                    ratio_study(values[own], prices[own], self.parcels[own]),
-                )
-                for name, own in members.items()
-                if self._enough(own)
-            ]
+            members = {name: own for name, own in members.items() if len(own)}
+            found = {name: self._group(name, own, values, prices) for name, own in members.items()}
+            if self.floor > 1:
+                # A row that is left out is the whole less the other rows, and two rows that differ
+                # by a few sales give those away.
+                hidden = [members[name] for name, group in found.items() if group is None]
+                if (hidden and not self._enough(np.concatenate(hidden))) or any(
+                    self._nearly_alike(own, other) for own in members.values() for other in shown
+                ):
+                    return []
+                shown.extend(members.values())
+            return [group for group in found.values() if group is not None]
 
         if not (overall := groups({ALL: rows})):
             return None
-        # Two rows that differed by a few sales would give those away.
-        if len(np.unique(self.parcels[rows[self.suspect[rows]]])) >= self.floor:
+        if self.suspect[rows].any():
             overall += groups({SOUND: rows[~self.suspect[rows]]})
         if carried is not None:
             overall += groups({CARRIED: rows}, self.prices * carried)
-        return Study(
-            basis,
-            len(values) - len(rows),
-            overall,
-            groups(_deciles(rows, self.prices[rows])),
-            groups(_deciles(rows, value_proxy(values[rows], self.prices[rows]))),
-            groups(self._by_region(rows)),
-        )
+        by_region = groups(self._by_region(rows))
+        by_value = groups(_deciles(rows, value_proxy(values[rows], self.prices[rows])))
+        by_price = groups(_deciles(rows, self.prices[rows]))
+        return Study(basis, len(values) - len(rows), overall, by_price, by_value, by_region)
+
+    def _group(self, name: str, rows: Ints, values: Floats, prices: Floats) -> Group | None:
+        if not self._enough(rows):
+            return None
+        sales = values[rows], prices[rows], self.parcels[rows]
+        if self.floor == 1:
+            return Group(name, float(f"{prices[rows].mean():.3g}"), ratio_study(*sales))
+        ratios = blurred_study(*sales, self.floor)
+        return None if ratios is None else Group(name, None, ratios)
+
+    def _nearly_alike(self, one: Ints, other: Ints) -> bool:
+        # Most pairs differ too much in size to need comparing.
+        if abs(len(one) - len(other)) > self.floor * self._most_sales:
+            return False
+        return 0 < len(np.unique(self.parcels[np.setxor1d(one, other, True)])) < self.floor
+
+    @cached_property
+    def _most_sales(self) -> int:
+        return int(np.bincount(self.parcels).max())
 
     def _enough(self, rows: Ints) -> bool:
         return len(np.unique(self.parcels[rows])) >= max(self.floor, FEWEST_PARCELS)

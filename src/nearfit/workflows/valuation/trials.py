@@ -20,12 +20,14 @@ from nearfit.resampling.splits import BlockSplit
 from nearfit.stats.inference import Estimate
 from nearfit.stats.ratio_study import FEWEST_PARCELS, cod
 from nearfit.stats.scores import compact_groups, rmse_difference
+from nearfit.workflows.valuation import blurring
 from nearfit.workflows.valuation.variables import mixed, variables
 
 LATER, ELSEWHERE = "out of time", "new area"
 _EARLIEST = 0.8
 _SHUFFLED_ROWS = 2_000
 _AREAS = 20
+_DECIMALS = 3  # of a published RMSE
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def hold_outs(
                 continue
             if name == own:
                 trials[split] = trial
-            scores.append(_score(name, split, sample, trial, trials.get(split)))
+            scores.append(_score(name, split, sample, trial, trials.get(split), floor))
     return scores, trials, notes
 
 
@@ -125,9 +127,11 @@ def _trial(
     return Trial(result, test, logs, low, high)
 
 
-def _score(name: str, split: str, sample: Sample, trial: Trial, chosen: Trial | None) -> Score:
+def _score(
+    name: str, split: str, sample: Sample, trial: Trial, chosen: Trial | None, floor: int
+) -> Score:
     y = sample.y[trial.rows]
-    errors = trial.logs - y
+    errors = _errors(trial.logs, y, floor)
     score = Score(
         name,
         split,
@@ -137,17 +141,33 @@ def _score(name: str, split: str, sample: Sample, trial: Trial, chosen: Trial | 
         float(np.median(np.exp(errors))),
         float(np.mean((trial.low <= y) & (y <= trial.high))),
     )
+    if floor > 1:
+        middle = blurring.middle_ratio(errors, parcel_codes(sample)[trial.rows], floor)
+        score = replace(
+            score,
+            rmse=round(score.rmse, _DECIMALS),
+            cod=round(score.cod, blurring.COD_DECIMALS),
+            median_ratio=round(middle.estimate, blurring.RATIO_DECIMALS),
+        )
     if chosen is None or chosen is trial:
         return score
     rows, here, there = np.intersect1d(trial.rows, chosen.rows, return_indices=True)
     groupings = [sample.units[rows]]
     if sample.places is not None:
         groupings.append(compact_groups(sample.locations.flat[rows], _AREAS))
-    gap = rmse_difference(errors[here], chosen.logs[there] - y[here], groupings)
-    return replace(score, rmse_gap=gap)
+    gap = rmse_difference(errors[here], _errors(chosen.logs[there], y[here], floor), groupings)
+    return replace(score, rmse_gap=_shown(gap, floor))
 
 
-def importance(sample: Sample, trial: Trial) -> dict[str, Estimate]:
+def _errors(logs: Floats, y: Floats, floor: int) -> Floats:
+    return blurring.drawn_in(logs - y) if floor > 1 else logs - y
+
+
+def _shown(found: Estimate, floor: int) -> Estimate:
+    return blurring.rounded(found, _DECIMALS) if floor > 1 else found
+
+
+def importance(sample: Sample, trial: Trial, floor: int) -> dict[str, Estimate]:
     """The rise in held-out RMSE when a variable is shuffled among the sales, the largest first."""
     random, groups = np.random.default_rng([sample.setting.seed, 3]), variables(trial.result)
     chosen = random.permutation(len(trial.rows))[:_SHUFFLED_ROWS]
@@ -157,6 +177,7 @@ def importance(sample: Sample, trial: Trial) -> dict[str, Estimate]:
     for step, name in enumerate(groups):
         announce("Weighing the variables", step, len(groups))
         targets = mixed(frame, places, groups, same, {name: random.permutation(same)})
-        errors = trial.result.state.predict(targets).mean - y
-        found[name] = rmse_difference(errors, trial.logs[chosen] - y, [sample.units[rows]])
+        errors = _errors(trial.result.state.predict(targets).mean, y, floor)
+        rise = rmse_difference(errors, _errors(trial.logs[chosen], y, floor), [sample.units[rows]])
+        found[name] = _shown(rise, floor)
     return dict(sorted(found.items(), key=lambda item: -item[1].estimate))

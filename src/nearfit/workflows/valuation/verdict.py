@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import isfinite
 
 from nearfit.stats.ratio_study import IAAO_RANGES, Ratios
 from nearfit.workflows.valuation.studies import CARRIED, SOUND, Study
@@ -24,16 +25,18 @@ def judge(
     studies: Mapping[str, Study],
     level: float,
     assessed: str | None,
+    published: bool,
 ) -> Verdict:
     """``splits`` are those in which the chosen model was scored; its score comes first in each."""
     reasons, faults = [], []
+    fine = 0 if published else 1  # A published figure has a decimal less.
     for split in splits:
         own, *rivals = (score for score in scores if score.split == split)
         off = own.median_ratio - 1
-        others = " and ".join(f"{rival.cod:.1f} for {rival.model}" for rival in rivals)
+        others = " and ".join(f"{rival.cod:.{fine}f} for {rival.model}" for rival in rivals)
         reasons.append(
-            f"{_OPENINGS[split]}, the model's values ran {abs(off):.1%} "
-            f"{'high' if off > 0 else 'low'} and scattered by {own.cod:.1f}% (the COD"
+            f"{_OPENINGS[split]}, the model's values ran {abs(off):.{fine}%} "
+            f"{'high' if off > 0 else 'low'} and scattered by {own.cod:.{fine}f}% (the COD"
             f"{others and '; ' + others}). Its {level:.0%} intervals held {own.coverage:.0%} of "
             "the prices."
         )
@@ -53,10 +56,12 @@ def judge(
         found = _shortfalls(group.ratios)
         who = "The held-out values" if name == "model" else f"The assessments in {assessed}"
         r = group.ratios
+        figures = [("COD", r.cod, fine), ("PRD", r.prd, fine + 2), ("PRB", r.prb, fine + 2)]
+        said = [f"{k} {e.estimate:.{digits}f}" for k, e, digits in figures if isfinite(e.estimate)]
+        listed = " and ".join(filter(None, [", ".join(said[:-1]), said[-1]]))
         reasons.append(
             f"{who} have a median ratio of {r.median_ratio.estimate:.2f}, "
-            f"COD {r.cod.estimate:.1f}, PRD {r.prd.estimate:.3f} and PRB {r.prb.estimate:.3f}"
-            f"{', suspect sales aside' * (group.name == SOUND)}: "
+            f"{listed}{', suspect sales aside' * (group.name == SOUND)}: "
             f"{'; '.join(found) or 'none is clearly outside the IAAO range'}."
         )
         for carried in (group.ratios for group in study.overall if group.name == CARRIED):
