@@ -12,7 +12,7 @@ from nearfit.stats.autocorrelation import moran
 
 
 def points(xy, **columns):
-    return gpd.GeoDataFrame(columns, geometry=shapely.points(xy))
+    return gpd.GeoDataFrame(columns, geometry=shapely.points(xy), crs=3067)
 
 
 def dense(frame, recipe, **options):
@@ -191,3 +191,16 @@ def test_invalid_polygons_and_the_date_line():
     assert dense([bow_tie, shapely.box(1, 0.2, 2, 0.8)], "rook")[0, 1] == 1
     sides = [shapely.box(179, 0, 180, 2), shapely.box(-180, 1, -179, 3), shapely.box(0, 0, 1, 2)]
     assert dense(sides, "rook", crs=4326)[0].tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("gap", [0, 1e-7])
+@pytest.mark.parametrize("depth", [1, 0.02])
+@pytest.mark.parametrize("teeth", [1, 2, 30])
+def test_shared_corners_are_no_side(teeth, depth, gap):
+    saw = [(gap + depth * (step % 2), step) for step in range(2 * teeth + 1)]
+    wall, back = shapely.box(-1, 0, 0, 2 * teeth + 1), [(5, 2 * teeth + 3), (5, 0)]
+    shapes = [wall, shapely.Polygon(saw + back), shapely.Polygon(saw[:3])]
+    assert dense(shapes, "rook", crs=3067).tolist() == [[0, 0, 1], [0, 0, 1], [1, 1, 0]]
+    assert dense(shapes, "queen", crs=3067)[0, 1] == 1
+    with_side = shapely.Polygon([*saw, (gap, 2 * teeth + 3), *back])
+    assert dense([wall, with_side], "rook", crs=3067)[0, 1] == 1

@@ -7,13 +7,18 @@ import pandas as pd
 
 from nearfit.errors import DataError, suggestion
 from nearfit.numerics.arrays import Ints
+from nearfit.space.file_distances import are_distances
 from nearfit.space.files import read_weights
 from nearfit.space.graph import Graph
-from nearfit.space.links import hash_rows
+from nearfit.space.links import hash_rows, pattern, without_own
 from nearfit.space.locations import Locations
 from nearfit.space.ordering import Ordering
 
 Match = tuple[Ints, tuple[str, ...]]  # the graph's row for each row of the frame, and notes
+_DISTANCES = (
+    "The GWT file's third column holds distances, so only its links are used, each with a weight "
+    "of 1. To use the numbers as weights, give the file the ending .kwt."
+)
 
 
 def column_of(frame: pd.DataFrame, name: str, option: str) -> pd.Series:
@@ -24,21 +29,30 @@ def column_of(frame: pd.DataFrame, name: str, option: str) -> pd.Series:
 
 
 def file_graph(
-    path: str, frame: pd.DataFrame, id: str | None, weights_id: str | None, ordering: Ordering
+    path: str,
+    frame: pd.DataFrame,
+    places: Locations | None,
+    id: str | None,
+    weights_id: str | None,
+    ordering: Ordering,
 ) -> tuple[Graph, Match]:
-    """The graph in a GAL or GWT file, and how it matches the frame."""
+    """The graph in a weights file, and how it matches the frame."""
     file = read_weights(path)
-    if weights_id is None and file.column in frame.columns:
+    if weights_id is None and (named := file.column_in(frame)) is not None:
         # The header knows better than row order does, but an id that fits comes first.
         fits = id and (positions_in(file.ids, pd.Index(column_of(frame, id, "--id"))) >= 0).all()
-        weights_id = None if fits and id != file.column else file.column
+        weights_id = None if fits and id != named else named
     ids, matrix = file.ids, file.matrix
     if len(ids) < file.n and file.n in ordering.positions:
         column = id if weights_id is None else None if weights_id == "order" else weights_id
         ids = _with_islands(ids, file.n, frame, column)
         matrix.resize((len(ids), len(ids)))
-    graph = replace(Graph.from_scipy(matrix, ids), label=f"file:{path}")
-    return graph, _match_labels(ids, frame, id, weights_id, ordering, use_index=False)
+    match = _match_labels(ids, frame, id, weights_id, ordering, use_index=False)
+    graph = Graph.from_scipy(matrix, ids)
+    if file.format == "GWT" and are_distances(graph.raw, match[0], places):
+        # A distance of zero is a link too.
+        graph = replace(graph, raw=pattern(without_own(matrix)), notes=(_DISTANCES, *graph.notes))
+    return replace(graph, label=f"file:{path}"), match
 
 
 def match_graph(

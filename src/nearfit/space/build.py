@@ -216,7 +216,7 @@ def _cut_down(
 def _from_recipe(recipe: Recipe, kept: _Rows, weights_id: str | None) -> Graph:
     if recipe.kind == "file":
         graph, match = align.file_graph(
-            str(recipe.source), kept.frame, kept.id, weights_id, kept.ordering
+            str(recipe.source), kept.frame, kept.all_locations, kept.id, weights_id, kept.ordering
         )
         column = None if weights_id == "order" else weights_id
         return _cut_down(graph, match, kept, recipe.scaling, column)

@@ -10,7 +10,7 @@ import pandas as pd
 import shapely
 from scipy import sparse
 
-from nearfit.numerics.arrays import Floats, Ints
+from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.space.links import (
     check_links,
     from_pairs,
@@ -24,7 +24,9 @@ from nearfit.space.locations import metres_per_unit, metric_of
 
 SNAP_METRES = 1e-3
 _SNAP_SHARE = 1e-5  # of a typical polygon's width, where the unit is unknown
-CORNER = 4  # a contact no longer than this many snaps is a corner, not a side
+_CORNER = 4  # a contact no longer than this many snaps is a corner, not a side
+_BETWEEN = 0.381966  # of the way between two contacts; no regular pattern has a corner there
+_STEPS = (1, 2, 3)  # how far apart in a list of contacts the two ends of a stretch are sought
 
 
 def contiguity_links(polygons: np.ndarray, crs: str | None, rook: bool) -> sparse.csr_array:
@@ -52,7 +54,7 @@ def contiguity_links(polygons: np.ndarray, crs: str | None, rook: bool) -> spars
     near, point = _polygons_near(polygons, xy[loose], snap, wraps)
     if rook:
         sides = _sharing(owner[starts], edge, n)
-        return pattern(sides + _long_contacts(near, point, xy[loose], n, CORNER * snap))
+        return pattern(sides + _loose_sides(polygons, sides, near, point, xy[loose], snap, wraps))
     holders = np.concatenate([owner[starts], near])
     return _sharing(holders, np.concatenate([heads, vertex[loose][point]]), n)
 
@@ -125,12 +127,58 @@ def _sharing(holders: Ints, things: Ints, n: int) -> sparse.csr_array:
     return pattern(without_own(holds @ holds.T))
 
 
-def _long_contacts(near: Ints, point: Ints, xy: Floats, n: int, corner: float) -> sparse.csr_array:
-    """Ones for the pairs of polygons whose common points span more than a ``corner``."""
+def _loose_sides(
+    polygons: np.ndarray, known: sparse.csr_array, near: Ints, point: Ints, xy: Floats,
+    snap: float, wraps: bool,
+) -> sparse.csr_array:  # fmt: skip
+    """Ones for the pairs, beyond those ``known``, that have a stretch between common points."""
+    n = len(polygons)
     others = from_pairs(point, near, len(xy), columns=n)[point]
     contact = origins_of(others)
-    first, second = near[contact], others.indices
-    spans = pd.DataFrame(xy[point[contact]]).groupby(first.astype(np.int64) * n + second)
-    extent = (spans.max() - spans.min()).max(axis=1)
-    first, second = np.divmod(extent.index[extent > corner].to_numpy(), n)
-    return without_own(from_pairs(first, second, n))
+    once = near[contact] < others.indices
+    keys, point = (near[contact].astype(np.int64) * n + others.indices)[once], point[contact[once]]
+    order = np.lexsort((point, keys))
+    pair, keys = pd.factorize(keys[order])
+    first, second = np.divmod(keys, n)
+    new = (known[first, second] == 0)[pair] if len(pair) else pair
+    found = share_stretches(
+        polygons[first], polygons[second], pair[new], xy[point[order][new]], snap, wraps
+    )
+    links = from_pairs(first[found], second[found], n)
+    return links + links.T
+
+
+def share_stretches(
+    first: np.ndarray, second: np.ndarray, pair: Ints, xy: Floats, snap: float, wraps: bool = False
+) -> Bools:
+    """Which pairs of polygons both reach a point between two of their common vertices.
+
+    ``xy`` lists those vertices for one ``pair`` after another, as they come along the boundaries.
+    Two separate corners have a gap between them, and a stretch has none.
+    """
+    found = np.zeros(len(first), dtype=bool)
+
+    def reach(polygons: np.ndarray, probes: Floats) -> Bools:
+        within = shapely.dwithin(polygons, shapely.points(probes), snap)
+        seam = wraps & (np.abs(probes[:, 0]) >= 180 - snap)
+        mirrored = probes[seam] - np.sign(probes[seam]) * [360, 0]
+        within[seam] |= shapely.dwithin(polygons[seam], shapely.points(mirrored), snap)
+        return within
+
+    def probe(starts: Ints, ends: Ints) -> None:
+        ways = xy[ends] - xy[starts]
+        if wraps:
+            ways[:, 0] = (ways[:, 0] + 180) % 360 - 180
+        wanted = (pair[starts] == pair[ends]) & ~found[pair[starts]]
+        wanted &= np.abs(ways).max(axis=1) > _CORNER * snap
+        tried, probes = pair[starts[wanted]], xy[starts[wanted]] + _BETWEEN * ways[wanted]
+        found[tried[reach(first[tried], probes) & reach(second[tried], probes)]] = True
+
+    firsts = np.flatnonzero(np.diff(pair, prepend=-1)[:-1])
+    probe(firsts, firsts + 1)  # which settles nearly every pair
+    left = np.flatnonzero(~found[pair] & (np.bincount(pair)[pair] > 2))
+    # A stretch may run from a vertex of one polygon to one of the other, listed far from it.
+    for order in (left, *(left[np.lexsort((axis, pair[left]))] for axis in xy[left].T)):
+        for step in _STEPS:
+            probe(order[:-step], order[step:])
+    return found

@@ -1,5 +1,7 @@
-"""The GAL and GWT formats for weights."""
+"""Files of weights: GeoDa's GAL, GWT and KWT, and ArcGIS's SWM."""
 
+import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
@@ -9,13 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from nearfit.data.cells import folded
+from nearfit.data.delimited import decoded
 from nearfit.errors import DataError
+from nearfit.numerics.arrays import Floats
 from nearfit.space.links import from_pairs
+
+SUFFIXES = (".gal", ".gwt", ".kwt", ".swm")
 
 
 @dataclass(frozen=True)
 class WeightsFile:
-    """Links between ``ids``, which are text. ``column`` is the id column that the header names.
+    """Links between ``ids``, which are text. ``names`` are what the header may call their column.
 
     ``n`` is the header's count. It exceeds the ids when a GWT file leaves its islands out.
     """
@@ -23,23 +30,77 @@ class WeightsFile:
     matrix: sparse.csr_array
     ids: pd.Index
     n: int
-    column: str | None
+    names: tuple[str, ...]
+    format: str
+
+    def column_in(self, frame: pd.DataFrame) -> str | None:
+        """The column that the header names, perhaps in another letter case."""
+        for name in self.names:
+            found = [column for column in frame.columns if folded(column) == folded(name)]
+            if name in found or len(found) == 1:
+                return name if name in found else found[0]
+        return None
 
 
 def read_weights(path: str | Path) -> WeightsFile:
     path = Path(path).expanduser()
-    parse = _parse_gal if _format(path) == "GAL" else _parse_gwt
+    format = _format(path, SUFFIXES)
     try:
-        header, _, body = path.read_text(encoding="utf-8-sig").lstrip().partition("\n")
-        fields = header.split()
-        n = int(fields[0] if len(fields) == 1 else fields[1])
-        matrix, ids = parse(body.split(), n)
+        if format == "SWM":
+            return _read_swm(path.read_bytes())
+        return _read_text(decoded(path, None)[0], format)
     except OSError as error:
         raise DataError(f"Cannot read the weights file {path}: {error.strerror}.") from None
-    except (ValueError, IndexError) as error:
+    except (ValueError, IndexError, struct.error) as error:
         reason = error if isinstance(error, ValueError) else "it ends too soon"
-        raise DataError(f"{path} is not a valid {_format(path)} file: {reason}.") from None
-    return WeightsFile(matrix, ids, n, " ".join(fields[3:]) or None)
+        raise DataError(f"{path} is not a valid {format} file: {reason}.") from None
+
+
+def _read_text(text: str, format: str) -> WeightsFile:
+    header, _, body = text.strip().partition("\n")
+    fields = [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', header)]
+    count = fields[1 if len(fields) > 1 else 0] if fields else ""
+    if not count.isdecimal():
+        raise ValueError(
+            f"its first line is {header[:40]!r}, not a number of units or '0 NUMBER LAYER COLUMN'"
+        )
+    matrix, ids = (_parse_gal if format == "GAL" else _parse_gwt)(body.split(), int(count))
+    # The layer's name comes before the column's, and either may hold spaces without quotes.
+    names = tuple(" ".join(fields[start:]) for start in range(3, len(fields)))
+    return WeightsFile(matrix, ids, int(count), names, format)
+
+
+def _read_swm(raw: bytes) -> WeightsFile:
+    """A line of text, the count and a flag; then each id, its neighbours, weights and their sum."""
+    line, _, body = raw.partition(b"\n")
+    parts = line.decode(errors="replace").strip().split(";")
+    facts = {key.upper(): value for key, _, value in (part.partition("@") for part in parts)}
+    fixed = facts.get("FIXEDWEIGHTS", "").upper() == "TRUE"  # One weight serves a whole row.
+    try:
+        matrix, ids = _parse_swm(body, fixed, island_bytes=0)
+    except (ValueError, struct.error):
+        # libpysal writes a sum for a row with no neighbours too, and nothing says who wrote it.
+        matrix, ids = _parse_swm(body, fixed, island_bytes=8)
+    return WeightsFile(matrix, ids, len(ids), (facts.get("UNIQUEID", parts[0]),), "SWM")
+
+
+def _parse_swm(body: bytes, fixed: bool, island_bytes: int) -> tuple[sparse.csr_array, pd.Index]:
+    n, at = struct.unpack_from("<i", body)[0], 8
+    names, counts, ends, weights = [], [], [], []
+    for _ in range(n):
+        name, count = struct.unpack_from("<iI", body, at)
+        at += 8 if count else 8 + island_bytes
+        if count:
+            layout = struct.Struct(f"<{count}i{1 if fixed else count}d8x")
+            row = layout.unpack_from(body, at)
+            at += layout.size
+            ends += row[:count]
+            weights += row[count:] * (count if fixed else 1)
+        names.append(str(name))
+        counts.append(count)
+    if at != len(body):
+        raise ValueError(f"its length does not suit the {n:,} units that its header counts")
+    return _listed(names, counts, list(map(str, ends)), n, np.array(weights))
 
 
 def write_weights(
@@ -53,7 +114,7 @@ def write_weights(
             f"Weights files cannot hold the id {unfit[0]!r}, as spaces separate their fields. "
             "Use another id column, or none."
         )
-    gal = _format(path) == "GAL"
+    gal = _format(path, SUFFIXES[:-1]) == "GAL"
     if gal and not _even_rows(matrix):
         raise DataError("A GAL file holds no weights, and these vary. Write a .gwt file instead.")
     with atomic_path(path) as partial, open(partial, "w", encoding="utf-8") as file:
@@ -61,9 +122,10 @@ def write_weights(
         file.writelines(_lines(matrix, names, gal))
 
 
-def _format(path: Path) -> str:
-    if path.suffix.lower() not in (".gal", ".gwt"):
-        raise DataError(f"The name of a weights file ends in .gal or .gwt, unlike {path.name!r}.")
+def _format(path: Path, suffixes: tuple[str, ...]) -> str:
+    if path.suffix.lower() not in suffixes:
+        endings = f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+        raise DataError(f"The name of this weights file must end in {endings}: {path.name!r}.")
     return path.suffix[1:].upper()
 
 
@@ -95,6 +157,13 @@ def _parse_gal(words: list[str], n: int) -> tuple[sparse.csr_array, pd.Index]:
         names.append(name)
         counts.append(count)
         ends += listed
+    return _listed(names, counts, ends, n)
+
+
+def _listed(
+    names: list[str], counts: list[int], ends: list[str], n: int, weights: Floats | None = None
+) -> tuple[sparse.csr_array, pd.Index]:
+    """Links from each name to the next ``count`` of the ``ends``."""
     ids = pd.Index(names, dtype=object)
     if len(ids) != n or not n:
         raise ValueError(f"its header counts {n:,} units, but it lists {len(ids):,}")
@@ -103,7 +172,7 @@ def _parse_gal(words: list[str], n: int) -> tuple[sparse.csr_array, pd.Index]:
     positions = ids.get_indexer(pd.Index(ends, dtype=object))
     if (positions < 0).any():
         raise ValueError(f"the neighbour {ends[positions.argmin()]!r} has no entry of its own")
-    return from_pairs(np.repeat(np.arange(n), counts), positions, n), ids
+    return from_pairs(np.repeat(np.arange(n), counts), positions, n, weights), ids
 
 
 def _parse_gwt(words: list[str], n: int) -> tuple[sparse.csr_array, pd.Index]:

@@ -3,13 +3,12 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 import shapely
 from scipy import sparse
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Ints
-from nearfit.space.contiguity import CORNER, contiguity_links, snap_distance
+from nearfit.space.contiguity import contiguity_links, share_stretches, snap_distance
 from nearfit.space.join_parts import Joined, Rows
 from nearfit.space.links import check_links, from_pairs, keep_links, pattern
 from nearfit.space.locations import Locations, metric_of
@@ -88,15 +87,7 @@ def _share_sides(first: np.ndarray, second: np.ndarray, snap: float) -> Bools:
         boxed = ((xy >= np.c_[west, south] - snap) & (xy <= np.c_[east, north] + snap)).all(axis=1)
         xy, pair = xy[boxed], pair[boxed]
         near = shapely.dwithin(other[pair], shapely.points(xy), snap)
-        contacts.append(pd.DataFrame(xy[near], index=pair[near]))
-    spans = pd.concat(contacts).groupby(level=0)
-    extent = (spans.max() - spans.min()).max(axis=1)
-    sides = np.zeros(len(first), dtype=bool)
-    sides[extent.index[extent > CORNER * snap]] = True
-    # Two separate corners also span a long way, but what they have in common is short.
-    grown = shapely.buffer(shapely.make_valid(second[sides]), snap, quad_segs=1)
-    common = shapely.intersection(shapely.make_valid(first[sides]), grown)
-    pieces, pair = shapely.get_parts(common, return_index=True)
-    long = shapely.length(pieces) > 2 * CORNER * snap
-    sides[sides] = np.bincount(pair[long], minlength=len(common)) > 0
-    return sides
+        contacts.append((pair[near], xy[near]))
+    pair, xy = map(np.concatenate, zip(*contacts, strict=True))
+    order = np.argsort(pair, kind="stable")
+    return share_stretches(first, second, pair[order], xy[order], snap)

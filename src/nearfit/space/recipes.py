@@ -8,6 +8,7 @@ from typing import Any
 
 from nearfit.errors import DataError, suggestion
 from nearfit.space.distance import KERNELS
+from nearfit.space.files import SUFFIXES
 
 SCALINGS = ("row", "binary", "spectral", "none")
 ISLAND_RULES = ("keep", "attach", "drop")
@@ -19,7 +20,7 @@ FORMS = {
     "inverse": "inverse:DISTANCE or inverse:DISTANCE:POWER, such as inverse:500:2",
     "kernel": "kernel:NAME:DISTANCE or kernel:NAME:knn:K, such as kernel:bisquare:500",
     "block": "block:COLUMN",
-    "file": "file:PATH, for a GAL or GWT file",
+    "file": "file:PATH, for a GAL, GWT, KWT or SWM file",
 }
 _TO_RANGE = re.compile(r"\s*(inverse|band):range(:.*?)?\s*", re.IGNORECASE)
 
@@ -60,7 +61,7 @@ class Recipe:
         """Read text such as ``queen``, ``knn:6`` or ``kernel:bisquare:500``."""
         head, _, rest = text.strip().partition(":")
         kind = head.lower()
-        if kind not in FORMS and text.lower().endswith((".gal", ".gwt")):
+        if kind not in FORMS and text.lower().endswith(SUFFIXES):
             kind, rest = "file", text
         check_choice("--weights", kind, tuple(FORMS))
         try:

@@ -166,9 +166,13 @@ def _with_file_read(sample: Sample) -> Setting:
     assert recipe is not None
     path = str(recipe.source)
     ordering = Ordering.of_rows(source)
-    graph, (positions, _) = align.file_graph(path, source, setting.id, setting.weights_id, ordering)
+    graph, (positions, _) = align.file_graph(
+        path, source, sample.places, setting.id, setting.weights_id, ordering
+    )
     candidates = (
-        [setting.weights_id] if setting.weights_id else [setting.id, read_weights(path).column]
+        [setting.weights_id]
+        if setting.weights_id
+        else [setting.id, read_weights(path).column_in(source)]
     )
     for column in (name for name in candidates if name in source.columns and name != "order"):
         if np.array_equal(align.positions_in(graph.ids, pd.Index(source[column])), positions):
