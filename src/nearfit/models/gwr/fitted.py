@@ -200,7 +200,10 @@ class LocalFit(Fitted):
                 "has no standard error; the column shrunk marks those sites."
             )
         if problem.repeats:
-            chosen = " Bandwidths are chosen by leaving out whole units." if self.criterion else ""
+            by_units = self.criterion == "cv"
+            chosen = " Bandwidths are chosen by leaving out whole units." if by_units else ""
+            if self.criterion and len(self.sample.copies):
+                chosen += " The search took one of each set of twins."
             what = "Ids repeat" if self.sample.twins is None else "Rows repeat"
             notes.append(f"{what}, but local standard errors take rows as independent.{chosen}")
         if any(problem.windows.grain(bandwidth) for bandwidth in self.bandwidths):
