@@ -62,6 +62,7 @@ def test_each_format_gives_the_clean_table(tmp_path, suffix):
     found = nf.read(folder / f"rents{suffix}")
     for name in CLEAN:
         assert found[name].tolist() == CLEAN[name].tolist()
+    assert set(found) <= {*POINTS, "gml_id", "OBJECTID"}
     np.testing.assert_allclose(found.bounds, POINTS.bounds, atol=1e-7)
     assert found.crs.equals(4326, ignore_axis_order=True)
     assert set(tmp_path.rglob("*")) == before

@@ -12,6 +12,7 @@ from pathlib import Path
 from shutil import copyfile
 from tempfile import TemporaryDirectory
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 import pandas as pd
 
@@ -41,6 +42,12 @@ def schema_beside(path: Path) -> Path | None:
 
 def read_gml(path: Path, layer: str | None) -> pd.DataFrame:
     """A GML file, typed by the schema beside it if there is one."""
+    try:
+        # GDAL would return the features that come before a break.
+        with path.open("rb") as file:
+            expat.ParserCreate().ParseFile(file)
+    except (expat.ExpatError, LookupError) as error:
+        raise DataError(f"{path.name} is not valid XML ({error}). Export it again.") from None
     with TemporaryDirectory() as folder:
         copy = Path(copyfile(path, Path(folder, "features.gml")))
         name = choose_layer(layers_in(copy, path.name), layer, path.name)
@@ -81,7 +88,9 @@ def features_as_text(copy: Path, layer: str) -> pd.DataFrame:
     import pyogrio
 
     with _offline():
-        return pyogrio.read_dataframe(copy, layer=layer, on_invalid="fix", use_arrow=False)
+        frame = pyogrio.read_dataframe(copy, layer=layer, on_invalid="fix", use_arrow=False)
+    # GDAL takes a feature's bounding box for two columns.
+    return frame.drop(columns=["lowerCorner", "upperCorner"], errors="ignore")
 
 
 def column_types(schema: bytes, layer: str) -> dict[str, str]:

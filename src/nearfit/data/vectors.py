@@ -49,6 +49,8 @@ def parts_of(path: Path) -> list[Path]:
 def read_vector(path: Path, layer: str | None, encoding: str | None) -> pd.DataFrame:
     if not _is_as_named(path):
         raise DataError(f"{path.name} is not the kind of file its name says. Export it again.")
+    if path.suffix.lower() == ".shp" and _breaks_off(path):
+        raise DataError(f"{path.name} is shorter than its header says. Copy or export it again.")
     # pyogrio takes some signs in a path for parts of an address.
     if not re.search("[!;]", str(path.absolute())):
         return _read_layer(path.absolute(), layer, encoding)
@@ -66,6 +68,13 @@ def _is_as_named(path: Path) -> bool:
         return (path / "a00000001.gdbtable").is_file()
     with path.open("rb") as file:
         return bool(re.match(SIGNATURES[path.suffix.lower()], file.read(32), re.DOTALL))
+
+
+def _breaks_off(shapefile: Path) -> bool:
+    """Whether shapes are missing at the end, which GDAL would read as blanks."""
+    with shapefile.open("rb") as file:
+        words = int.from_bytes(file.read(28)[24:], "big")
+    return shapefile.stat().st_size < 2 * words
 
 
 def _read_layer(path: Path, layer: str | None, encoding: str | None) -> pd.DataFrame:
@@ -134,12 +143,9 @@ def _decode(frame: pd.DataFrame, encoding: str | None, file: str) -> None:
     if encoding is None:
         sample = b"\n".join(raw.values())
         encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-        frame.attrs["nearfit"] = {
-            "notes": [
-                f"{file} states no encoding, and was read as {encoding}. If its accents look "
-                "wrong, give --encoding."
-            ]
-        }
+        if encoding != "utf-8":
+            note = f"Read {file} as {encoding}. If letters look wrong, give --encoding."
+            frame.attrs["nearfit"] = {"notes": [note]}
     try:
         decoded = {text: value.decode(encoding or "ascii") for text, value in raw.items()}
     except UnicodeError:
