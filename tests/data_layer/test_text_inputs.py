@@ -14,6 +14,7 @@ from nearfit.data.as_read import restored
 from nearfit.data.cells import as_labels, as_numbers
 from nearfit.data.design import build_design
 from nearfit.data.tables import read_delimited, read_sheet
+from nearfit.data.write import write_table
 from nearfit.errors import DataError
 
 INPUTS = Path(__file__).parents[1] / "inputs"
@@ -94,6 +95,7 @@ def test_coordinates_settle_no_decimal_mark(table):
 def test_commas_that_separate_nothing(table):
     frame = read_delimited(INPUTS / "all_decimal_commas.csv")
     assert_frame_equal(frame, CLEAN[["lon", "lat", "rent"]].assign(rent=CLEAN.rent + 0.5))
+    assert table("a b\n1,5 2,5\n3,5 4,25\n").b.tolist() == [2.5, 4.25]
     square = "POLYGON ((501 0, 501 1, 500 1, 500 0, 501 0))"
     for sign in "\t;|":
         assert table(f"a{sign}wkt\n" + f"1{sign}{square}\n" * 9).wkt.tolist() == [square] * 9
@@ -111,6 +113,19 @@ def test_commas_that_separate_nothing(table):
 def test_quotes_padding_and_repeated_headers(table, text):
     frame = table(text)
     assert (frame.town.tolist(), frame.n.tolist()) == (["New  York", 'a "b"'], [2, 3])
+
+
+def test_a_nul_that_pads_a_cell(table):
+    assert as_labels(table("town,n\nEspoo\0,1\nEspoo,2\n").town).levels == ("Espoo",)
+
+
+def test_a_title_of_two_cells_above_years(table):
+    assert list(table("Table 1,Rents\narea,2019,2020\nx,2,3\ny,5,6\n")) == ["area", "2019", "2020"]
+
+
+def test_a_guarded_formula_is_not_guarded_twice(table, tmp_path):
+    write_table(table("a,b\n'=1+1,1\n x ,2\n"), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "a,b\n'=1+1,1\n x ,2\n"
 
 
 def test_odd_lines_keep_their_place_among_cells_of_several_lines(table):
@@ -185,6 +200,10 @@ def test_an_ordinary_row_is_never_a_total(table, name):
         frame = table(named.to_csv(index=False))
         assert len(frame) == 80
         assert ("--where" in notes(frame)) == (" " not in name)
+
+
+def test_a_total_of_rates(table):
+    assert len(table("a,lon,lat,rate\nx,5,1,0.5\ny,6,2,0.7\nz,7,2,0.3\nTotal,,,0.52\n")) == 3
 
 
 def test_total_as_a_level_stays(table):

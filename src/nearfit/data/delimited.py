@@ -22,6 +22,7 @@ _WORDS_TO_JUDGE = 5000
 _LINES_TO_JUDGE = 200
 _LONGEST_LINE = 64 * 2**20
 _SEPARATORS = ",;\t|"
+_SEPARATING = re.compile(r"[;\t|]|(?<!\d),|,(?!\d)")  # Not a comma that may be a decimal mark.
 
 
 def decoded(path: Path, encoding: str | None) -> tuple[str, list[str]]:
@@ -35,7 +36,7 @@ def decoded(path: Path, encoding: str | None) -> tuple[str, list[str]]:
         )["encoding"]
         if not encoding:
             raise DataError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
-        if not encoding.lower().startswith(("utf", "ascii")):
+        if not (raw.isascii() or encoding.lower().startswith("utf")):
             notes = [f"Read {path.name} as {encoding}. If letters look wrong, give --encoding."]
     try:
         text = raw.decode(encoding)
@@ -69,13 +70,13 @@ def separator_of(text: str) -> str:
     """The sign between cells. Text in one column is given a tab."""
     from clevercsv import Detector
 
-    lines = [line for line in _first_lines(text) if line.strip()]
+    lines = [line.replace("\0", "") for line in _first_lines(text) if line.strip()]
     # The commas and spaces of a polygon would outnumber the separators.
     lines = [re.sub(r"\([-+\deE .,()]+(\)|$)", "", line)[:2000] for line in lines]
     # Tabs are hardly ever part of a cell, and spaces nearly always.
     if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
         offered = "\t"
-    elif 2 * sum(not set(line).isdisjoint(_SEPARATORS) for line in lines) < len(lines):
+    elif 2 * sum(bool(_SEPARATING.search(line)) for line in lines) < len(lines):
         offered = _SEPARATORS + " " * all(" " in line.strip() for line in lines)
     else:
         offered = _SEPARATORS

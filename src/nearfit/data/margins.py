@@ -10,6 +10,7 @@ from nearfit.numerics.arrays import Bools, Floats, Ints
 
 _ROWS_TO_JUDGE = 100
 _LONGEST_UNIT = 6
+_YEAR = r"(19|20)\d\d"
 _REMARK = r"(?i)(notes?|sources?|quelle|fuente|lähde|last updated?)\s*:|#|```"
 _SENTENCE = r"\s.*\s|: |:$"
 # These are nobody's name. "Total" is also a brand, and "Sum" a village, so their rows must add up.
@@ -25,7 +26,8 @@ def header_row(grid: pd.DataFrame, counts: Ints) -> int:
     header = int(used[np.argmax(counts[used] > (np.median(counts[used]) + 1) / 2)])
     # Two names over lines of three cells are a header all the same, if no other line could be.
     if header == used[1] == used[0] + 1 and counts[used[0]] == 2:
-        numbers = [Numerals(grid.iloc[row].dropna()).number_like.any() for row in used[:2]]
+        lines = [grid.iloc[row].dropna() for row in used[:2]]
+        numbers = [Numerals(cells[~_matches(cells, _YEAR)]).number_like.any() for cells in lines]
         if numbers == [False, True]:
             return int(used[0])
     return int(used[0]) if header == used[-1] else header
@@ -73,6 +75,8 @@ def footer_length(grid: pd.DataFrame, body: Ints, counts: Ints, short: Bools) ->
         few = counts[row] < usual and counts[row] <= max(2, usual / 2) and (usual > 2 or short[row])
         if not (announced or few):
             break
+        if counts[row - 1] and length < back - 1:
+            continue
         in_words = not Numerals(cells).number_like.any() or cells.iloc[0].endswith(":")
         sentence = re.search(_SENTENCE, cells.iloc[0]) and (counts[row] == 1 or short[row])
         if in_words and not counts[row - 1]:
@@ -114,7 +118,13 @@ def totals(frame: pd.DataFrame) -> tuple[Ints, Ints]:
     bare = np.zeros(len(doubtful), bool)
     for text in texts:
         bare |= _matches(text.iloc[doubtful], rf"({_TOTAL}):?")
-    return np.flatnonzero(found), doubtful[bare]
+    doubtful = doubtful[bare]
+    if doubtful.size:
+        # A total of rates is no sum, but it lacks what every place has, such as coordinates.
+        blank = frame.isna().to_numpy()
+        lacking = (blank[doubtful] & ~blank[~(called | found)].any(axis=0)).sum(axis=1) > 1
+        found[doubtful[lacking]], doubtful = True, doubtful[~lacking]
+    return np.flatnonzero(found), doubtful
 
 
 def _matches(text: pd.Series, pattern: str) -> Bools:

@@ -144,7 +144,8 @@ def _table(
     if "labels" in described:
         labels = zip(names, described["labels"].iloc[kept], strict=True)
         frame.attrs["nearfit"]["labels"] = {name: text for name, text in labels if pd.notna(text)}
-    return keep(frame, rows_of(raw, body))
+    as_read = [_unguarded(column) for _, column in rows_of(raw, body).items()]
+    return keep(frame, pd.concat(as_read, axis=1))
 
 
 def _start(grid: pd.DataFrame, row: int) -> str:
@@ -152,10 +153,14 @@ def _start(grid: pd.DataFrame, row: int) -> str:
 
 
 def _tidied(cells: pd.Series) -> pd.Series:
-    text = cells.astype("string[pyarrow]").str.strip()
-    if text.str.startswith("'").any():
-        text = text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    text = _unguarded(cells.astype("string[pyarrow]").str.strip())
     return text.mask(text == "")
+
+
+def _unguarded(text: pd.Series) -> pd.Series:
+    if text.str.startswith("'").any():
+        return text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    return text
 
 
 def _columns(grid: pd.DataFrame, header: int, body: Ints, file: str) -> tuple[Ints, list[str]]:
