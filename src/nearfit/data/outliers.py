@@ -5,7 +5,7 @@ import numpy as np
 from nearfit.numerics.arrays import Bools, Floats
 
 _MOST_SHARE, _MOST_IN_FEW = 0.02, 3
-_LEAST_JUMP, _SURE_JUMP = np.log(3), np.log(100)
+_LEAST_JUMP, _SURE_JUMP = np.log(3), np.log(30)
 _TAIL, _SHORTEST_TAIL = 20, 4
 # A Pareto tail of 20 jumps by this many times its index in 1 sample of 800; lighter tails, less.
 _JUMP_IN_TAILS = 8
@@ -28,8 +28,9 @@ def gross_outliers(values: Floats) -> Bools:
     far = _beyond_a_jump(filled - low) | _beyond_a_jump(high - filled)
     if low > 0:  # A price of 1 is near the others by subtraction, and far by division.
         far |= _beyond_a_jump(high / np.where(filled > 0, filled, np.inf), sure=np.inf)
-    if are_years(filled):
-        far |= (filled < low - _TOO_EARLY) | (filled > high + _TOO_LATE)
+    if (years := filled[filled != 0]).size >= 10 and are_years(years):  # 0 may mean never
+        low, high = np.quantile(years, [0.1, 0.9])
+        far |= (filled != 0) & ((filled < low - _TOO_EARLY) | (filled > high + _TOO_LATE))
     found[known] = far
     return found
 
