@@ -227,6 +227,15 @@ def test_joined_cells_and_codes_leave_as_they_came(run, table):
     assert pd.read_parquet("out.parquet")["wide"].dropna().tolist() == [2**60 + 1, -9]
 
 
+def test_a_written_file_has_one_decimal_mark(run, table):
+    spelt = {"sum": ["1.234,50", "-0,10"], "count": ["67.402", "1.000.000"], "lot": ["1,2,3", "a"]}
+    table = table.assign(**{name: np.resize(texts, N) for name, texts in spelt.items()})
+    table.to_csv("in.csv", index=False, sep=";", decimal=",")
+    run("fit", "in.csv", *FIT, "-o", "out.csv")
+    found = [[row[name] for name in spelt] for row in cells("out.csv")[:2]]
+    assert found == [["1234.50", "67402", "1,2,3"], ["-0.10", "1000000", "a"]]
+
+
 def test_the_record_follows_rows_and_yields_to_changes(spelt):
     frame = nf.read("in.csv", missing="-999")
     assert restored(frame.iloc[[2, 0]], True)["coded"].tolist() == ["4.0", "-999"]
@@ -299,3 +308,12 @@ def test_an_encoding_reaches_every_file(run, table):
     assert (cells("out.csv")[0]["name"], cells("out.csv")[0]["town"]) == ("Łódź", "Žilina")
     run("value", "h.csv", *VALUE, "--no-cross-fit", *options, "--parcels", "in.csv", "-o", "v.csv")
     assert cells("v.csv")[0]["name"] == "Łódź"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_wide_table_raises_no_warning(run, table):
+    more = pd.DataFrame(np.resize([1, 2.5, -9], (N, 130))).add_prefix("w")
+    pd.concat([table, more], axis=1).to_csv("in.csv", index=False)
+    options = ("--missing", "-9", "--join", "in.csv", "--on", "key", "--define", "b=a*2")
+    run("fit", "in.csv", *FIT, *options, "--coords", "lon,lat", "-o", "out.gpkg")
+    assert nf.read("out.gpkg")["w2"].eq(-9).any()

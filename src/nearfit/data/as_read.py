@@ -17,6 +17,7 @@ copied, and pickle and JSON see only a short token. A column is restored only wh
 what was read under the same row labels, so a frame may be cut, sorted or changed freely.
 """
 
+import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -151,7 +152,7 @@ def restored(frame: pd.DataFrame, as_text: bool) -> pd.DataFrame:
     for position, (name, (_, series)) in enumerate(zip(_names(frame), frame.items(), strict=True)):
         values, text = _as_it_came(columns.get(name), series)
         if as_text and text is not None:
-            table.isetitem(position, text)
+            table.isetitem(position, _with_decimal_points(values, text))
         elif values is not series:
             table.isetitem(position, _whole_if_written_so(values, text))
     return table
@@ -163,6 +164,22 @@ def _as_it_came(column: _Column | None, series: pd.Series) -> tuple[pd.Series, p
         return series, None
     text = None if column.text is None else column.text.iloc[rows].set_axis(series.index)
     return column.values.iloc[rows].set_axis(series.index), text
+
+
+def _with_decimal_points(values: pd.Series, text: pd.Series) -> pd.Series:
+    """Computed numbers have decimal points, and a file with both marks would be misread."""
+    if values.dtype.kind not in "iuf":
+        return text
+    numbers = values.notna().to_numpy() & text.str.contains(r"[.,]\d").fillna(False).to_numpy(bool)
+    if not numbers.any():
+        return text
+    # A column has one decimal mark, which any of its numbers but zero shows.
+    at = int(np.where(numbers, np.abs(values.to_numpy(float, na_value=0)), -1).argmax())
+    whole, _, decimals = re.sub(r"[^\d,]", "", text.iloc[at]).partition(",")
+    as_commas = "," in text.iloc[at] or values.iloc[at] != 0
+    if not as_commas or "," in decimals or float(f"{whole}.{decimals}0") != abs(values.iloc[at]):
+        return text
+    return text.mask(numbers, text.str.replace(".", "", regex=False).str.replace(",", "."))
 
 
 def _whole_if_written_so(values: pd.Series, text: pd.Series | None) -> pd.Series:

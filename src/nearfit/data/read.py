@@ -22,6 +22,8 @@ from nearfit.errors import DataError
 Options = str | Sequence[str]
 Check = Callable[[pd.DataFrame], None]
 
+_WIDE = 64
+
 _awaited: ContextVar[tuple[str, Check] | None] = ContextVar("awaited", default=None)
 
 
@@ -75,7 +77,7 @@ def read(
         cells.update(as_read.attrs_of(changed))
         facts.update(changed.attrs.get("nearfit", {}))
         facts["notes"] = facts["notes"] + notes
-        return changed
+        return _in_one_piece(changed)
 
     for other, its_keys in _join_plan(joins, keys):
         with _attempt("join", failed):
@@ -181,7 +183,12 @@ def _open(source: Any, layer: str | None, encoding: str | None) -> pd.DataFrame:
     if not all(name in frame.columns for name in facts["coords"] or ()):
         facts |= {"coords": None, "coords_crs": None, "added_geometry": False}
     frame.attrs = {"nearfit": facts, **as_read.attrs_of(frame)}
-    return frame
+    return _in_one_piece(frame)
+
+
+def _in_one_piece(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas warns at each addition to a table of over 100 pieces. A copy has one for each type."""
+    return frame.copy() if frame.shape[1] > _WIDE else frame
 
 
 def joins_of(join: Any, on: Any) -> list[tuple[Any, list[str]]]:

@@ -103,7 +103,7 @@ def common_geography(
     found = pd.DataFrame({"zone": np.arange(1, size + 1)})
     for label, row in zip(labels, members, strict=True):
         found[f"areas_{label}"] = row
-    mass = _add_sums(found, names_in(counts), frames, zones, notes)
+    found, mass = _with_sums(found, names_in(counts), frames, zones, notes)
     if mismatch is not None:
         found["mismatch"] = mismatch
     keys = [
@@ -222,13 +222,13 @@ def _links(
     return ids, links, notes
 
 
-def _add_sums(
+def _with_sums(
     found: pd.DataFrame,
     counts: list[str],
     frames: dict[str, pd.DataFrame],
     zones: list[Ints],
     notes: list[str],
-) -> dict[str, dict[str, float]]:
+) -> tuple[pd.DataFrame, dict[str, dict[str, float]]]:
     mass = {}
     for name in counts:
         lacking = [label for label, frame in frames.items() if not _has(frame, name)]
@@ -244,13 +244,15 @@ def _add_sums(
             values = np.append(amounts(frame, name), np.full(len(zone) - len(frame), np.nan))
             # One blank area makes its zone's sum blank.
             sums = np.bincount(zone, values, len(found))
-            found[column] = np.where(found[f"areas_{label}"] > 0, sums, np.nan)
+            known = np.where(found[f"areas_{label}"] > 0, sums, np.nan)
+            # The copy gathers the columns into one piece, without which pandas warns at 100.
+            found = found.assign(**{column: known}).copy()
             mass[column] = {
                 "mass_in": float(np.nansum(values)),
                 "mass_out": float(np.nansum(sums)),
                 "blank_zones": int(found[column].isna().sum()),
             }
-    return mass
+    return found, mass
 
 
 def _with_shapes(
