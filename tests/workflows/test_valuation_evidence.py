@@ -13,6 +13,7 @@ import nearfit as nf
 from nearfit.cli import main
 from nearfit.models import regressor
 from nearfit.models.trees import parcels as forests
+from nearfit.numerics.canonical import standardise
 from nearfit.workflows.valuation.layers import Layer
 
 FORMULA = "price ~ log(area) + noise + kind"
@@ -181,7 +182,8 @@ def test_every_leaf_is_an_even_mean_of_enough_distinct_parcels(sales, options):
     """Without ids the places tell parcels apart. The weights are read off the leaves' values."""
     found = nf.value("price ~ area", sales, publish=8, trees=4, **PLACED, **options)
     fit = found.result.state.part
-    trees, X, total = fit.ensemble, regressor.features(fit.sample).astype(np.float32), 0
+    trees, total = fit.ensemble, 0
+    X = standardise(regressor.features(fit.sample), trees.standard).astype(np.float32)
     for tree, (rows, _) in enumerate(fit.members()):
         nodes = np.full(len(rows), tree)
         while (child := trees.child[nodes]).any():
@@ -191,7 +193,9 @@ def test_every_leaf_is_an_even_mean_of_enough_distinct_parcels(sales, options):
         leaves = leaves.groupby(nodes).agg(
             y=("y", "mean"), n=("pid", "size"), own=("pid", "nunique")
         )
-        np.testing.assert_allclose(leaves["y"], trees.number[leaves.index])
+        np.testing.assert_allclose(
+            leaves["y"], trees.base + trees.scale * trees.trees * trees.number[leaves.index]
+        )
         assert (leaves["n"] == leaves["own"]).all()
         assert leaves["own"].min() >= 8
         total += len(leaves)

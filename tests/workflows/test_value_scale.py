@@ -290,7 +290,10 @@ def test_the_command_publishes_a_folder_with_nothing_of_any_sale(run, tmp_path, 
     assert sorted(os.listdir()) == ["in", "out", "sales.parquet"]
     # Widths that differed between equal values would show the errors of the sales nearby.
     widths = (found["high"] / found["value"])[found["value"].argsort()]
-    assert np.abs(np.diff(widths)).max() < 0.01
+    # Each end is rounded to 0.01 in logs, so a width that follows the value moves in rare steps.
+    steps = np.diff(np.log(widths)).round(9)
+    assert set(np.abs(steps)) <= {0, 0.01, 0.02}
+    assert np.count_nonzero(steps) < 0.02 * len(steps)
     parcels.to_parquet("parcels.parquet")
     run(*common, "--parcels", "parcels.parquet", "-o", "one.parquet", "--publish")
     np.testing.assert_allclose(found["value"], by_id("one.parquet")["value"])
