@@ -48,12 +48,12 @@ def contiguity_links(polygons: np.ndarray, crs: str | None, rook: bool) -> spars
     heads, tails = vertex[starts], vertex[starts + 1]
     edge = pd.factorize(np.minimum(heads, tails) * len(distinct) + np.maximum(heads, tails))[0]
     lone = starts[np.bincount(edge)[edge] != 2]
-    lone = np.concatenate([lone, lone + 1])
-    loose = lone[np.unique(vertex[lone], return_index=True)[1]]
+    ends = np.concatenate([lone, lone + 1])
+    loose = ends[np.unique(vertex[ends], return_index=True)[1]]
     snap = snap_distance(polygons, crs)
     near, point = _polygons_near(polygons, xy[loose], snap, wraps)
     if rook:
-        sides = _sharing(owner[starts], edge, n)
+        sides = _sharing(owner[starts], edge, n) + _near_twins(xy, lone, owner, n, snap)
         return pattern(sides + _loose_sides(polygons, sides, near, point, xy[loose], snap, wraps))
     holders = np.concatenate([owner[starts], near])
     return _sharing(holders, np.concatenate([heads, vertex[loose][point]]), n)
@@ -127,6 +127,14 @@ def _sharing(holders: Ints, things: Ints, n: int) -> sparse.csr_array:
     return pattern(without_own(holds @ holds.T))
 
 
+def _near_twins(xy: Floats, starts: Ints, owner: Ints, n: int, snap: float) -> sparse.csr_array:
+    """Ones for the pairs with edges that are the same once rounded, which spares most probes."""
+    starts = starts[np.abs(xy[starts + 1] - xy[starts]).max(axis=1) > _CORNER * snap]
+    heads, tails = (hash_rows(np.round(xy[at] / (snap / 2 or 1))) for at in (starts, starts + 1))
+    edges = hash_rows(np.column_stack([np.minimum(heads, tails), np.maximum(heads, tails)]))
+    return _sharing(owner[starts], pd.factorize(edges)[0], n)
+
+
 def _loose_sides(
     polygons: np.ndarray, known: sparse.csr_array, near: Ints, point: Ints, xy: Floats,
     snap: float, wraps: bool,
@@ -158,8 +166,8 @@ def share_stretches(
     """
     found = np.zeros(len(first), dtype=bool)
 
-    def reach(polygons: np.ndarray, probes: Floats) -> Bools:
-        within = shapely.dwithin(polygons, shapely.points(probes), snap)
+    def reach(polygons: np.ndarray, probes: Floats, points: np.ndarray) -> Bools:
+        within = shapely.dwithin(polygons, points, snap)
         seam = wraps & (np.abs(probes[:, 0]) >= 180 - snap)
         mirrored = probes[seam] - np.sign(probes[seam]) * [360, 0]
         within[seam] |= shapely.dwithin(polygons[seam], shapely.points(mirrored), snap)
@@ -172,7 +180,8 @@ def share_stretches(
         wanted = (pair[starts] == pair[ends]) & ~found[pair[starts]]
         wanted &= np.abs(ways).max(axis=1) > _CORNER * snap
         tried, probes = pair[starts[wanted]], xy[starts[wanted]] + _BETWEEN * ways[wanted]
-        found[tried[reach(first[tried], probes) & reach(second[tried], probes)]] = True
+        where = probes, shapely.points(probes)
+        found[tried[reach(first[tried], *where) & reach(second[tried], *where)]] = True
 
     firsts = np.flatnonzero(np.diff(pair, prepend=-1)[:-1])
     probe(firsts, firsts + 1)  # which settles nearly every pair

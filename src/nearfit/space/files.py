@@ -86,7 +86,7 @@ def _read_swm(raw: bytes) -> WeightsFile:
 
 def _parse_swm(body: bytes, fixed: bool, island_bytes: int) -> tuple[sparse.csr_array, pd.Index]:
     n, at = struct.unpack_from("<i", body)[0], 8
-    names, counts, ends, weights = [], [], [], []
+    names, counts, ends, weights = [], [], list[int](), list[float]()
     for _ in range(n):
         name, count = struct.unpack_from("<iI", body, at)
         at += 8 if count else 8 + island_bytes
