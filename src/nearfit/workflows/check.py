@@ -22,6 +22,7 @@ from nearfit.data.profile import Profile, profile_column, stray_zeros
 from nearfit.data.read import read
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
+from nearfit.models.notes import twin_notes
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.progress import announce
 from nearfit.resampling.sample import NO_LOCATION, Sample, Setting, build_sample
@@ -151,6 +152,7 @@ def check(data: Any, formula: str | None = None, **options: Any) -> Check:
     said = {problem.message for problem in found.problems}
     notes = [*cells.recorded(frame, "notes", ())]
     notes += [note for part in (found.design, found.graph) if part for note in part.notes]
+    notes += twin_notes(sample) if sample else []
     found.notes = tuple(note for note in dict.fromkeys(notes) if note not in said)
     return found
 
