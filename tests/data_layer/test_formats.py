@@ -184,6 +184,23 @@ def test_geojson_leaves_as_it_came(tmp_path):
     assert json.loads((tmp_path / "b.geojson").read_text())["features"] == features
 
 
+def test_geojson_text_among_numbers_is_understood(tmp_path):
+    content = json.loads(POINTS.to_json())
+    first, second = (feature["properties"] for feature in content["features"][:2])
+    first["income"], second["income"] = "n/a", str(second["income"])
+    (path := tmp_path / "a.geojson").write_text(json.dumps(content))
+    expected = nf.fit(FORMULA, POINTS[1:], model="ols").coefficients
+    pd.testing.assert_frame_equal(nf.fit(FORMULA, path, model="ols").coefficients, expected)
+    for suffix in (".csv", ".gpkg"):
+        write_table(nf.read(path), copy := path.with_suffix(suffix))
+        again = nf.fit(FORMULA, nf.read(copy, crs=4326), model="ols")
+        pd.testing.assert_frame_equal(again.coefficients, expected)
+    content["features"][5]["type"] = "feature"
+    path.write_text(json.dumps(content))
+    with pytest.raises(nf.DataError, match="type 'feature'"):
+        nf.read(path)
+
+
 @pytest.mark.parametrize(("suffix", "name"), [(".gpkg", "fid"), (".gdb", "OBJECTID")])
 def test_a_formats_own_ids_are_a_column(tmp_path, suffix, name):
     ids = np.array([3, 7, 40], np.int32)

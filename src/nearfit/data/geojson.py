@@ -4,7 +4,6 @@ GDAL would make dates of text, drop ids, merge the types in a column and follow 
 """
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,24 +38,16 @@ def read_geojson(path: Path, layer: str | None) -> pd.DataFrame:
         raise DataError(f"{path.name} holds no GeoJSON features. Export it again.") from None
     if not features:
         raise DataError(f"{path.name} holds no features.")
+    if strays := [each.get("type") for each in features if each.get("type") != "Feature"]:
+        raise DataError(f"A feature of {path.name} has the type {strays[0]!r}. Write 'Feature'.")
     choose_layer([str(content.get("name") or path.stem)], layer, path.name)
     ids, feature_id = [feature.get("id") for feature in features], None
     if any(value is not None for value in ids):
         cells[feature_id := free_name("id", cells)] = ids
-    columns, as_json = {}, []
-    for name, values in cells.items():
-        if (column := _of_one_type(values)) is None:
-            column = _json_text(values)
-            as_json.append(name)
-        columns[name] = column
+    columns = {name: _column(values) for name, values in cells.items()}
     columns[geometry := free_name("geometry", columns)] = shapes
     frame = GeoDataFrame(columns, geometry=geometry, crs=_crs(content.get("crs"), path.name))
-    return keep(frame, feature_id=feature_id, json_columns=as_json)
-
-
-def _json_text(values: Sequence[Any]) -> pd.Series:
-    """Each value as JSON; None stays blank."""
-    return pd.Series([None if v is None else json.dumps(v, ensure_ascii=False) for v in values])
+    return keep(frame, feature_id=feature_id, json_columns=nested_as_json(frame))
 
 
 def nested_as_json(frame: pd.DataFrame) -> list[str]:
@@ -69,7 +60,12 @@ def nested_as_json(frame: pd.DataFrame) -> list[str]:
     ]
     for name in names:
         cells = frame[name].where(frame[name].notna(), None)
-        frame[name] = _json_text([v.tolist() if isinstance(v, np.ndarray) else v for v in cells])
+        frame[name] = [
+            None
+            if cell is None
+            else json.dumps(cell, ensure_ascii=False, default=np.ndarray.tolist)
+            for cell in cells
+        ]
     return names
 
 
@@ -84,7 +80,7 @@ def _with_shape(member: dict[str, Any]) -> dict[str, Any]:
     return member
 
 
-def _of_one_type(values: list[Any]) -> pd.Series | None:
+def _column(values: list[Any]) -> pd.Series:
     kinds = set(map(type, values))
     blanks = type(None) in kinds
     kinds.discard(type(None))
@@ -97,7 +93,8 @@ def _of_one_type(values: list[Any]) -> pd.Series | None:
         return pd.Series(values, dtype="Int64" if blanks else "int64")
     if kinds <= {int, float} and largest <= _LARGEST_EXACT_FLOAT:
         return pd.Series(values, dtype=float)
-    return None
+    # As JSON text, an "n/a" or a "12" among numbers would no longer be understood.
+    return pd.Series(values, dtype=object)
 
 
 def _crs(member: Any, file: str) -> CRS:
