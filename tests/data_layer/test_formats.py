@@ -191,7 +191,7 @@ def test_geojson_text_among_numbers_is_understood(tmp_path):
     (path := tmp_path / "a.geojson").write_text(json.dumps(content))
     expected = nf.fit(FORMULA, POINTS[1:], model="ols").coefficients
     pd.testing.assert_frame_equal(nf.fit(FORMULA, path, model="ols").coefficients, expected)
-    for suffix in (".csv", ".gpkg"):
+    for suffix in (".csv", ".gpkg", ".parquet"):
         write_table(nf.read(path), copy := path.with_suffix(suffix))
         again = nf.fit(FORMULA, nf.read(copy, crs=4326), model="ols")
         pd.testing.assert_frame_equal(again.coefficients, expected)
@@ -241,3 +241,10 @@ def test_contiguity_and_a_cartesian_geopackage_need_no_system():
     bare = columbus.set_crs(None, allow_override=True)
     fits = [nf.fit("CRIME ~ INC", data, model="lag", weights="queen") for data in (columbus, bare)]
     pd.testing.assert_frame_equal(fits[0].coefficients, fits[1].coefficients)
+
+
+def test_long_ids_with_a_blank_in_polars():
+    polars = pytest.importorskip("polars")
+    ids = [2**60 + 1, None, 2**60 + 2]
+    found = nf.read(polars.DataFrame({"id": ids, "rent": [1.5, 2, 3]}).lazy())
+    assert found["id"].dropna().tolist() == ids[::2]

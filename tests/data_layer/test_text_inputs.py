@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 from nearfit.data.as_read import restored
 from nearfit.data.cells import as_labels, as_numbers
 from nearfit.data.design import build_design
+from nearfit.data.read import read
 from nearfit.data.tables import read_delimited, read_sheet
 from nearfit.data.write import write_table
 from nearfit.errors import DataError
@@ -162,6 +163,22 @@ def test_one_word_shows_the_encoding(table, encoding, names):
         assert table(f"id;{name}\n" + "1;27,44\n" * 80, encoding).columns[1] == name
 
 
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp1250", "Łódź Kraków Gdańsk Wrocław Poznań Białystok Częstochowa"),
+        ("cp1250", "Plzeň Ústí Havířov Zlín Děčín Třebíč Přerov"),
+        ("cp1253", "Αθήνα Θεσσαλονίκη Πάτρα Ηράκλειο"),
+        ("cp1254", "İstanbul İzmir Şanlıurfa Muğla Eskişehir"),  # noqa: RUF001
+        ("cp1252", "Orléans Besançon Nîmes Sète Béziers"),
+        ("cp1252", "Málaga Córdoba Coruña León Logroño"),
+        ("cp850", "München Köln Düsseldorf Gießen"),
+    ],
+)
+def test_a_few_towns_show_the_code_page(table, encoding, towns):
+    assert table(column(towns.split() * 10), encoding).v.tolist() == towns.split() * 10
+
+
 def test_a_named_encoding(table):
     assert "köyhyys" in (guessed := read_delimited(INPUTS / "one_accent_cp1252.csv"))
     assert "--encoding" in notes(guessed)
@@ -195,7 +212,7 @@ def test_subtotals_wherever_they_stand(table, label, above):
 
 @pytest.mark.parametrize("name", ["Total", "Sum", "Total Wine", "All Saints"])
 def test_an_ordinary_row_is_never_a_total(table, name):
-    for row in (0, 1, 2, 3, 40, 79):
+    for row in (1, 2, 3, 40, 78) + (0, 79) * (" " in name):
         named = CLEAN.assign(area=CLEAN.area.mask(CLEAN.index == row, name), id=range(1, 81))
         frame = table(named.to_csv(index=False))
         assert len(frame) == 80
@@ -204,6 +221,22 @@ def test_an_ordinary_row_is_never_a_total(table, name):
 
 def test_a_total_of_rates(table):
     assert len(table("a,lon,lat,rate\nx,5,1,0.5\ny,6,2,0.7\nz,7,2,0.3\nTotal,,,0.52\n")) == 3
+
+
+@pytest.mark.parametrize("total", ["Total,27.5,66,1960,52000,1200", "TOTAL:,1,1,1,1,1"])
+def test_a_total_at_either_end_need_not_add_up(table, total):
+    header, *rows = CLEAN.to_csv(index=False).splitlines()
+    for lines in ([header, total, *rows], [header, *rows, total, "", "Source: a, b"]):
+        assert_frame_equal(frame := table("\n".join(lines)), CLEAN)
+        assert "1 line of totals" in notes(frame)
+
+
+def test_long_is_also_a_word(table, tmp_path):
+    frame = table('lon,lat,long,long_term\n27.44,65.99,"1,200","2,500"\n27.5,66.1,"3,400",900\n')
+    assert (frame.long.tolist(), frame.long_term.tolist()) == ([1200, 3400], [2500, 900])
+    assert read(tmp_path / "a.csv").geometry.x.tolist() == [27.44, 27.5]
+    table("long;lat;rate\n27.440;65.990;1,5\n27.463;66.901;2,25\n")
+    assert read(tmp_path / "a.csv").geometry.x.tolist() == [27.44, 27.463]
 
 
 def test_total_as_a_level_stays(table):

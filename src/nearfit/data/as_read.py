@@ -8,8 +8,9 @@ A reader calls ``keep`` last, once the frame has its final rows, names and ``att
   ordinary column, so that it follows its row everywhere, and is named with
   ``keep(frame, feature_id="fid")``. It has the format's name for it; GeoJSON's is ``id``, with
   ``_`` added while a property has that name. Writers make it the row id again.
-- A property that holds lists, objects or values of mixed types becomes a column of JSON text
-  (``json.dumps`` of every value that is not null), named with ``keep(frame, json_columns=[...])``.
+- A property that holds lists or objects becomes a column of JSON text (``json.dumps`` of every
+  value that is not null), named with ``keep(frame, json_columns=[...])``. One that mixes numbers
+  and text keeps each value's type, and is written as text where a column can have only one.
 - Whole numbers with blanks among them are pandas' ``Int64``, never floats. They need no record.
 
 The record stands in ``attrs`` beside, not among, the facts that a saved model holds. It is never

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -13,12 +13,9 @@ import pandas as pd
 import pyarrow
 import pyarrow.csv
 
+from nearfit.data.encoding import detected_encoding
 from nearfit.errors import DataError
 
-# A few accents cannot tell Latin code pages apart, so only the commonest is offered.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_ENCODINGS_OF_OTHER_SCRIPTS = ("cp1251", "cp932", "cp949", "gb18030")
-_WORDS_TO_JUDGE = 5000
 _LINES_TO_JUDGE = 200
 _LONGEST_LINE = 64 * 2**20
 _SEPARATORS = ",;\t|"
@@ -27,17 +24,11 @@ _SEPARATING = re.compile(r"[;\t|]|(?<!\d),|,(?!\d)")  # Not a comma that may be 
 
 def decoded(path: Path, encoding: str | None) -> tuple[str, list[str]]:
     """The file's text, and a note if its code page was a guess."""
-    import chardet
-
-    raw, notes = path.read_bytes(), []
+    raw, notes = path.read_bytes(), list[str]()
     if encoding is None:
-        encoding = chardet.detect(
-            _telling_bytes(raw), include_encodings=_ENCODINGS + _ENCODINGS_OF_OTHER_SCRIPTS
-        )["encoding"]
+        encoding, notes = detected_encoding(raw, path.name)
         if not encoding:
             raise DataError(f"{path.name} is not a text table. Save it as CSV in UTF-8.")
-        if not (raw.isascii() or encoding.lower().startswith("utf")):
-            notes = [f"Read {path.name} as {encoding}. If letters look wrong, give --encoding."]
     try:
         text = raw.decode(encoding)
     except LookupError:
@@ -51,19 +42,6 @@ def decoded(path: Path, encoding: str | None) -> tuple[str, list[str]]:
             "--encoding, or save it in UTF-8."
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff"), notes
-
-
-def _telling_bytes(raw: bytes) -> bytes:
-    """The words that are not ASCII, which a table's numbers would drown."""
-    if b"\0" in raw[:1000]:  # UTF-16 and UTF-32 cannot be cut into words.
-        return raw
-    ends = () if raw.isascii() else re.finditer(rb"[\x80-\xff][A-z\x80-\xff]*", raw)
-    words = dict.fromkeys(
-        re.split(rb"[^A-Za-z]", raw[max(end.start() - 20, 0) : end.start()])[-1] + end[0]
-        for end in islice(ends, _WORDS_TO_JUDGE)
-    )
-    # Some Latin text leans the choice that way, where a lone £ would pass for a Cyrillic letter.
-    return b" ".join([b"the price of the area and", *words])
 
 
 def separator_of(text: str) -> str:

@@ -13,9 +13,11 @@ _LONGEST_UNIT = 6
 _YEAR = r"(19|20)\d\d"
 _REMARK = r"(?i)(notes?|sources?|quelle|fuente|lähde|last updated?)\s*:|#|```"
 _SENTENCE = r"\s.*\s|: |:$"
-# These are nobody's name. "Total" is also a brand, and "Sum" a village, so their rows must add up.
+# These are nobody's name. "Total" is also a brand, and "Sum" a village, so among the data
+# their rows must add up.
 _SURELY_TOTAL = r"(grand |sub-? ?)totals?|(zwischen|gesamt)summe|insgesamt|yhteensä"
-_TOTAL = rf"{_SURELY_TOTAL}|tota(ls?|le|lt|al)|sum(m[ae])?|gesamt|all|overall|average|mean"
+_SUM = r"tota(ls?|le|lt|al)|sum(m[ae])?|gesamt"
+_TOTAL = rf"{_SURELY_TOTAL}|{_SUM}|all|overall|average|mean"
 _NESTED_TOTALS = 200
 
 
@@ -113,6 +115,11 @@ def totals(frame: pd.DataFrame) -> tuple[Ints, Ints]:
     found = sure & called
     if numbers and called.any():
         found[called] |= _add_up(np.column_stack(numbers), called)
+    if (data := np.flatnonzero(~called)).size:
+        # Above or below all the data, a total may hold means, or cover rows that are left out.
+        for row in (*range(data[0]), *range(data[-1] + 1, len(frame))):
+            label = next(text.iloc[row] for text in texts if pd.notna(text.iloc[row]))
+            found[row] |= bool(re.fullmatch(rf"(?i)({_SUM}):?", label))
     found[_sum_of_all_others(numbers, ~found)] = True
     doubtful = np.flatnonzero(called & ~found)
     bare = np.zeros(len(doubtful), bool)

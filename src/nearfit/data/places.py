@@ -72,6 +72,8 @@ def _named(pattern: re.Pattern[str], columns: Any) -> list[str]:
 
 def _telling_columns(frame: pd.DataFrame, stated: CRS | None) -> tuple[str, str] | None:
     east, north = _named(_LONGITUDE, frame.columns), _named(_LATITUDE, frame.columns)
+    # "long" is also a word, so any other name for a longitude goes before it.
+    east = [name for name in east if str(name).strip().casefold() != "long"] or east
     if stated is not None and not (east and north and stated.is_geographic):
         flat = [_named(re.compile(p), frame.columns) for p in ("x|easting", "y|northing")]
         east, north = flat if all(flat) else (east, north)

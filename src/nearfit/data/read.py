@@ -17,6 +17,7 @@ from nearfit.data.catalogue import example_of
 from nearfit.data.files import read_file
 from nearfit.data.order import record_order
 from nearfit.data.places import has_geometry, locate
+from nearfit.data.typed_tables import from_polars
 from nearfit.errors import DataError
 
 Options = str | Sequence[str]
@@ -174,7 +175,7 @@ def _open(source: Any, layer: str | None, encoding: str | None) -> pd.DataFrame:
     elif isinstance(source, pd.DataFrame):
         frame = source.copy(deep=False)
     elif type(source).__module__.startswith("polars"):
-        frame = source.lazy().collect().to_pandas()
+        frame = from_polars(source)
     else:
         raise DataError(
             f"The data must be a path, example:NAME or a data frame, not {type(source).__name__}."

@@ -17,7 +17,8 @@ from nearfit.numerics.arrays import Ints
 FORMULA_START = r"'*\s*[=+\-@\t\r]"
 """Text that a spreadsheet would run. It is written behind an apostrophe, which reading removes."""
 
-_DEGREES = re.compile(r"(?i)(^|[^a-z])(lon|long|lng|lat|longitud[a-z]*|latitud[a-z]*)($|[^a-z])")
+_DEGREES = re.compile(r"(?i)(^|[^a-z])(lon|lng|lat|longitud[a-z]*|latitud[a-z]*)($|[^a-z])")
+_LONG = re.compile(r"(?i)(^|[^a-z])long($|[^a-z](?![a-z]{4}))")
 _PROJECTED = re.compile(r"(?i)^(point_)?[xy]$|[ck]oord|easting|northing")
 _MOST_CLASSES = 12
 _GLANCE = 5000
@@ -186,8 +187,12 @@ def _typed(
 ) -> tuple[pd.DataFrame, str | None, list[str]]:
     """Columns of numbers converted, the decimal mark that the unambiguous ones show, and notes."""
     columns = [series for _, series in frame.items()]
+    degrees = _in_degrees(list(frame.columns))
     # Lot 12.10 is not lot 12.1. As text, such a column still serves where numbers are needed.
-    numbered = [separator is not None and _zeros_matter(series) for series in columns]
+    numbered = [
+        separator is not None and series.name not in degrees and _zeros_matter(series)
+        for series in columns
+    ]
     # A word among the first cells spares reading a million names as numerals.
     worded = [len(series) > _GLANCE and not Numerals(series[:_GLANCE]).marks for series in columns]
     plain = [
@@ -199,7 +204,7 @@ def _typed(
     for j, (name, numbers) in enumerate(zip(frame.columns, plain, strict=True)):
         marks = spelt[j].marks if numbers is None else ["."] * (numbers.dtype.kind == "f")
         # Coordinates are pasted in from maps, with points whatever the table's own mark.
-        pasted = separator in (";", "\t") and (_DEGREES.search(name) or _PROJECTED.search(name))
+        pasted = separator in (";", "\t") and (name in degrees or _PROJECTED.search(name))
         if len(marks) == 1 and not (pasted and marks == ["."]):
             votes[marks[0]] += 1
     decimal: str | None
@@ -213,7 +218,7 @@ def _typed(
             numbers = _as_objects(columns[j])
         elif numbers is None:
             mark = decimal
-            if _DEGREES.search(frame.columns[j]):  # Degrees have no thousands.
+            if frame.columns[j] in degrees:  # Degrees have no thousands.
                 mark = "," if spelt[j].text.str.contains(",").any() else "."
             numbers = numbers_or_text(spelt[j], mark)
         typed.append(numbers)
@@ -221,10 +226,16 @@ def _typed(
     return pd.concat(typed, axis=1), decimal, notes
 
 
+def _in_degrees(names: list[str]) -> list[str]:
+    """The columns named like degrees. "Long" is also a word, and counts only to make a pair."""
+    sure = list(filter(_DEGREES.search, names))
+    return sure + list(filter(_LONG.search, names)) if len(sure) % 2 else sure
+
+
 def _zeros_matter(series: pd.Series) -> bool:
     """Whether two cells differ only by zeros after their decimals, in a column of short numbers."""
     first = series[:_GLANCE].dropna()
-    if not first.str.fullmatch(r"\d+(\.\d{1,3})?").all() or _DEGREES.search(str(series.name)):
+    if not first.str.fullmatch(r"\d+(\.\d{1,3})?").all():
         return False
     padded = series[series.str.endswith("0", na=False)]
     padded = padded[padded.str.fullmatch(r"\d+\.\d?[1-9]0+")]

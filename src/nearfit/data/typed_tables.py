@@ -1,4 +1,4 @@
-"""Tables whose files store the columns' types: Parquet, Stata and SPSS."""
+"""Tables that store their columns' types: Parquet, Stata, SPSS and Polars."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,15 @@ def exact_integers(column: Any) -> Any:
     """An Arrow column of whole numbers, with blanks that do not make floats of them."""
     dtype = str(column.type).replace("uint", "UInt").replace("int", "Int")
     return column.to_pandas(types_mapper=lambda _: pd.api.types.pandas_dtype(dtype)).array
+
+
+def from_polars(source: Any) -> pd.DataFrame:
+    table = source.lazy().collect()
+    frame = table.to_pandas()
+    for column in table:
+        if column.dtype.is_integer() and column.null_count():
+            frame[column.name] = exact_integers(column.to_arrow())
+    return frame
 
 
 def read_parquet(path: Path) -> pd.DataFrame:

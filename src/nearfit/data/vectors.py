@@ -11,6 +11,7 @@ import pandas as pd
 
 from nearfit.data.as_read import keep
 from nearfit.data.crs import PLANAR
+from nearfit.data.encoding import detected_encoding
 from nearfit.data.geojson import nested_as_json
 from nearfit.data.places import free_name, has_geometry
 from nearfit.data.tables import choose_layer
@@ -31,8 +32,6 @@ SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _CODE_PAGE_BYTE = 29
 # "None" and "the writer's own", which programs put there whatever the text is in.
 _NO_CODE_PAGE = (b"\0", b"\x57")
-# A few accents cannot tell Latin code pages apart, so only one of Windows and of DOS is offered.
-_ENCODINGS = ("utf-8", "cp1252", "cp850", "cp1251", "cp866", "cp932", "cp949", "gb18030")
 _BYTE_FOR_BYTE = "ISO-8859-1"
 
 
@@ -133,19 +132,14 @@ def _states_encoding(path: Path) -> bool:
 
 def _decode(frame: pd.DataFrame, encoding: str | None, file: str) -> None:
     """Turn names and cells that were read byte for byte into their text."""
-    import chardet
-
     texts = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "string"]
     distinct = [*frame.columns, *(text for name in texts for text in frame[name].dropna().unique())]
     raw = {text: text.encode(_BYTE_FOR_BYTE) for text in distinct if not text.isascii()}
     if not raw:
         return
     if encoding is None:
-        sample = b"\n".join(raw.values())
-        encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
-        if encoding != "utf-8":
-            note = f"Read {file} as {encoding}. If letters look wrong, give --encoding."
-            frame.attrs["nearfit"] = {"notes": [note]}
+        encoding, notes = detected_encoding(b"\n".join(raw.values()), file)
+        frame.attrs["nearfit"] = {"notes": notes}
     try:
         decoded = {text: value.decode(encoding or "ascii") for text, value in raw.items()}
     except UnicodeError:

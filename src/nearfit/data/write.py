@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import shapely
 
 from nearfit.data import write_geo
@@ -144,7 +145,7 @@ def _write(frame: pd.DataFrame, draft: Path, existing: Path, shown: Place) -> st
         )
     try:
         if suffix == ".parquet":
-            table.to_parquet(draft, index=False)
+            _one_type_each(table).to_parquet(draft, index=False)
         elif suffix == ".geojson":
             write_geo.write_geojson(table, record, draft)
         else:
@@ -161,6 +162,17 @@ def _lists_as_json(table: pd.DataFrame) -> pd.DataFrame:
         filled = series.dropna() if series.dtype == object else ()
         if isinstance(next(iter(filled), None), list | dict | np.ndarray):
             table.isetitem(position, series.map(write_geo.as_json, na_action="ignore"))
+    return table
+
+
+def _one_type_each(table: pd.DataFrame) -> pd.DataFrame:
+    """Parquet has no column for numbers among text, or for numbers past 64 bits, but text."""
+    for position, (_, series) in enumerate(list(table.items())):
+        if series.dtype == object:
+            try:
+                pyarrow.array(series, from_pandas=True)
+            except (pyarrow.ArrowException, OverflowError):
+                table.isetitem(position, series.astype("string"))
     return table
 
 
