@@ -57,3 +57,14 @@ def test_named_deeds_overrule_the_detection_and_keep_prices_that_were_shared_out
     assert not valued(sales, deed="parcel")[1].any()
     with pytest.raises(nf.DataError, match="deeed"):
         valued(sales, deed="deeed")
+
+
+@pytest.mark.parametrize("options", [{}, {"id": "parcel"}])
+def test_values_do_not_depend_on_the_order_of_the_sales(sales, options):
+    sales.loc[100:104, "price"] *= 10
+    one, other = (
+        nf.value(FORMULA, rows, time="sold", model="ols", **options).values.sort_index()
+        for rows in (sales, sales.sample(frac=1, random_state=0))
+    )
+    for name in ("value", "low", "high", "value_cross_fitted"):
+        np.testing.assert_allclose(one[name], other[name], rtol=1e-6)

@@ -213,6 +213,15 @@ class Sample:
         """The rows' ``groups``, numbered afresh as they first appear in `order`."""
         return pd.factorize(groups[self.order])[0][inverse(self.order)]
 
+    def shuffled(self) -> Ints:
+        """The rows in a random order, which the seed decides and their own order does not."""
+        return self.order[np.random.default_rng(self.setting.seed).permutation(self.n)]
+
+    def random_folds(self, count: int) -> Ints:
+        """Each row's fold, drawn unit by unit in the same way."""
+        drawn = np.random.default_rng(self.setting.seed).permutation(self.units.max() + 1)
+        return drawn[self.in_order(self.units)] % count
+
     @cached_property
     def times(self) -> Times:
         if not self.setting.time:

@@ -8,7 +8,7 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.models.auto.traits import Ridge, leaf_rows
 from nearfit.models.regressor import features
-from nearfit.models.trees.boosting import train_lightgbm
+from nearfit.models.trees.boosting import boost_standardised
 from nearfit.models.value.index import PriceIndex
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.threads import each
@@ -74,11 +74,10 @@ def _drawn_in(values: Floats, spreads: float) -> Floats:
 def _cross_fitted(sample: Sample, X: Floats, y: Floats) -> Floats:
     if not X.shape[1] or sample.units.max() < 2 * _FOLDS:
         return np.full(len(y), np.median(y))
-    seed = sample.setting.seed
-    fold = (np.random.default_rng(seed).permutation(sample.units.max() + 1) % _FOLDS)[sample.units]
+    seed, order, fold = sample.setting.seed, sample.order, sample.random_folds(_FOLDS)
     settings = {
         "objective": "huber",
-        "alpha": 0.5,
+        "alpha": round(0.5 / (y.std() or 1.0), 3),  # Half a unit of log price, once standardised.
         "learning_rate": 0.15,
         "num_leaves": int(np.clip(np.sqrt(len(y)) / 3, 4, 63)),
         "min_data_in_leaf": leaf_rows(len(y)),
@@ -86,10 +85,11 @@ def _cross_fitted(sample: Sample, X: Floats, y: Floats) -> Floats:
     rounds = int(np.clip(2 * np.sqrt(len(y)), 40, 300))
 
     def held_out(index: int) -> Floats:
-        rest = np.flatnonzero(fold != index)
+        rest = order[fold[order] != index]
         if len(rest) > _MOST_ROWS:  # So few trees learn little more from more.
-            rest = np.sort(np.random.default_rng(seed).choice(rest, _MOST_ROWS, replace=False))
-        return train_lightgbm(X[rest], y[rest], settings, rounds, seed).predict(X[fold == index])
+            rest = rest[np.sort(np.random.default_rng(seed).permutation(len(rest))[:_MOST_ROWS])]
+        trees = boost_standardised(X[rest], y[rest], settings, rounds, seed)
+        return trees.predict(X[fold == index])
 
     predicted = np.empty(len(y))
     for index, values in enumerate(each(held_out, range(_FOLDS))):

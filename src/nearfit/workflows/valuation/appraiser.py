@@ -44,8 +44,7 @@ class Appraiser:
     def learn(
         cls, model: Valuer, sample: Sample, cross_fit: bool = True, run: Runner = each
     ) -> "Appraiser":
-        units = sample.units.max() + 1
-        fold = (np.random.default_rng(sample.setting.seed).permutation(units) % FOLDS)[sample.units]
+        fold = sample.random_folds(FOLDS)
         whole, *without = fit_folds(model, sample, fold, FOLDS if cross_fit else 0, run)
         return cls(whole, tuple(without), fold)
 

@@ -84,7 +84,7 @@ def explain(
     when = float(state.times(subject)[0])
 
     random = np.random.default_rng([sample.setting.seed, 2])
-    background = random.choice(sample.n, min(sample.n, _BACKGROUND), replace=False)
+    background = random.choice(sample.order, min(sample.n, _BACKGROUND), replace=False)
     start, shares = _shapley(result, *_beside(result, subject, background, when), random)
     if abs(rest := np.log(value) - start - sum(shares.values())) > 1e-6:
         shares["(mean over median)"] = rest

@@ -68,7 +68,7 @@ def _follows_the_sale(sample: Sample, name: str) -> bool:
 
 
 def _some_rows(sample: Sample) -> Ints:
-    return np.random.default_rng(sample.setting.seed).permutation(sample.n)[:_MOST_SALES]
+    return sample.shuffled()[:_MOST_SALES]
 
 
 def _spells_the_sale(sample: Sample, name: str) -> bool:

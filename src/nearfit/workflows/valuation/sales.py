@@ -113,7 +113,7 @@ def _without_the_date(sample: Sample) -> tuple[str, list[str], list[str]]:
     Such a term would take the trend from the index, and hold each parcel at its own sale's date.
     """
     encoder, source, time = sample.design.encoder, sample.source, sample.setting.time
-    rows = np.random.default_rng(sample.setting.seed).permutation(sample.n)[:_MOST_SALES]
+    rows = sample.shuffled()[:_MOST_SALES]
     times = replace(sample.times, values=sample.times.values[rows])
     parsed, periods = parse_formula(encoder.formula), list(periods_of(times))
     dated = {

@@ -12,6 +12,7 @@ from nearfit.models.result import Result, fit_sample
 from nearfit.models.trees.parcels import parcel_codes
 from nearfit.models.value.model import Valuer
 from nearfit.numerics.arrays import Floats, Ints
+from nearfit.numerics.canonical import inverse
 from nearfit.progress import announce
 from nearfit.resampling.conformal import placeless_calibration, predict_with_intervals, tails
 from nearfit.resampling.protocol import Fold, Targets
@@ -170,7 +171,7 @@ def _shown(found: Estimate, floor: int) -> Estimate:
 def importance(sample: Sample, trial: Trial, floor: int) -> dict[str, Estimate]:
     """The rise in held-out RMSE when a variable is shuffled among the sales, the largest first."""
     random, groups = np.random.default_rng([sample.setting.seed, 3]), variables(trial.result)
-    chosen = random.permutation(len(trial.rows))[:_SHUFFLED_ROWS]
+    chosen = random.permutation(np.argsort(inverse(sample.order)[trial.rows]))[:_SHUFFLED_ROWS]
     rows, found = trial.rows[chosen], {}
     frame, y, same = sample.frame.iloc[rows], sample.y[rows], np.arange(len(rows))
     places = None if sample.places is None else sample.locations.take(rows)
