@@ -26,6 +26,10 @@ def dense(points, range, smoothness, partial_sill, nugget, kind="matern"):
     return partial_sill * field + nugget * np.eye(len(points))
 
 
+def method(exact, neighbours):
+    return {"exact": True} if exact else {"exact": False, "neighbours": neighbours}
+
+
 def draw(n, seed, repeats=0, **truth):
     """y = 1 + a + error. The last ``repeats`` rows lie at places that earlier rows have."""
     frame, random = scatter(n, seed), np.random.default_rng([seed, 1])
@@ -98,9 +102,7 @@ def test_a_dense_reml_search_finds_nothing_better(repeats, held, truth):
 @pytest.mark.parametrize("exact", [True, False])
 def test_estimates_and_whitening_are_the_dense_ones(exact):
     # With as many neighbours as places, Vecchia's product is exact.
-    result = nf.fit(
-        "y ~ a", draw(80, 2, 20), nf.GP(**KNOWN, exact=exact, neighbours=160, errors="model")
-    )
+    result = nf.fit("y ~ a", draw(80, 2, 20), nf.GP(**KNOWN, **method(exact, 160), errors="model"))
     sample = result.sample
     V = dense(sample.locations.points, **KNOWN)
     beta, covariance = gls(V, sample.X, sample.y)
@@ -134,7 +136,7 @@ def test_kriging_solves_the_bordered_system(exact, kind, formula):
 def test_leave_one_out_leaves_out_the_unit(exact, id):
     frame = draw(60, 4, 24)
     frame.loc[56:, "unit"] = frame.loc[0, "unit"]
-    state = nf.fit("y ~ a", frame, nf.GP(**KNOWN, exact=exact, neighbours=120), id=id).state
+    state = nf.fit("y ~ a", frame, nf.GP(**KNOWN, **method(exact, 120)), id=id).state
     sample, units = state.sample, frame[id].to_numpy() if id else np.arange(60)
     V, expected = dense(sample.locations.points, **KNOWN), np.empty(60)
     for out in (units == unit for unit in set(units)):
@@ -190,7 +192,7 @@ def test_the_slope_is_covered(truth):
 
 @pytest.mark.parametrize("exact", [True, False])
 def test_order_units_and_copies_change_nothing(exact):
-    frame, model = draw(150, 6), nf.GP(exact=exact, neighbours=20)
+    frame, model = draw(150, 6), nf.GP(**method(exact, 20))
     moved = frame.sample(frac=1, random_state=0)
     moved = pd.DataFrame(moved[["east", "north", "a", "y"]]) * [1e3, 1e3, 1e4, 1e5] + 3e5
     first, *others = (

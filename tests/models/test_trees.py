@@ -53,7 +53,8 @@ def test_a_preset_is_scikit_learns_estimator_on_the_sorted_standardised_rows(nam
     peer, scaled = clone(PRESETS[name]), (y - y.mean()) / y.std()
     if name != "lm":
         X, X_new = (standardise(part, standard_of(X)) for part in (X, X_new))
-        peer, scaled = peer.set_params(random_state=5), rounded(scaled, 24 if "gbr" in name else 32)
+        peer, scaled = peer.set_params(random_state=5), rounded(scaled, 32)
+        scaled = rounded(scaled, 24) if "gbr" in name else scaled
     expected = y.mean() + y.std() * peer.fit(X, scaled).predict(X_new) + new.e
     np.testing.assert_allclose(found["prediction"], expected, atol=1e-9)
     assert as_model(name).name == name

@@ -206,7 +206,7 @@ class Sample:
     @cached_property
     def order(self) -> Ints:
         """The rows sorted by place, terms and outcome. Whatever follows chance takes them so."""
-        places = [] if self.places is None else [self.locations.xy]
+        places = [] if self.places is None else [self.locations.flat]
         return sorted_rows(*places, self.X, self.offset, self.y)
 
     def in_order(self, groups: Ints) -> Ints:
