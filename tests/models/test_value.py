@@ -74,13 +74,17 @@ def test_a_region_gets_its_own_index_only_where_the_sales_allow():
 
 
 def test_later_sales_are_valued_without_bias_and_within_their_intervals():
-    sales = market()
-    later = sales[sales["sold"] > "2018-06-30"]
-    found = nf.value(FORMULA, sales.drop(later.index), parcels=later, **QUICK).values
-    errors = np.log(found["value"] / later["price"])
+    # A market's later sales share one forecast of its index, so one market is one draw of the bias.
+    parts = []
+    for sales in (market(seed=seed) for seed in range(3)):
+        later = sales[sales["sold"] > "2018-06-30"]
+        found = nf.value(FORMULA, sales.drop(later.index), parcels=later, **QUICK).values
+        parts.append(found.assign(price=later["price"]))
+    found = pd.concat(parts, ignore_index=True)
+    errors = np.log(found["value"] / found["price"])
     assert abs(errors.mean()) < 0.04
     assert errors.std() < 1.2 * NOISE
-    assert 0.83 <= later["price"].between(found["low"], found["high"]).mean() <= 0.97
+    assert 0.83 <= found["price"].between(found["low"], found["high"]).mean() <= 0.97
 
 
 def test_the_date_of_a_value_is_as_of_then_its_own_then_the_last_sale():
