@@ -43,7 +43,7 @@ def error_rates(_: Path, draws: int = 1000) -> None:
             y = random.poisson(frame["people"] * np.exp(eta) * noise)
             y = random.binomial(1, special.expit(eta)) if model == "binomial" else y
             result = nf.fit("y ~ a", frame.assign(y=y), model, weights=graph, **options)
-            tests, slope = result.diagnostics.tests, result.summary.coefficients["a"]
+            tests, slope = result.diagnostics.tests, result.summarised.coefficients["a"]
             extra = tests["overdispersion"].p < 0.05 if "overdispersion" in tests else np.nan
             found.append([tests["moran"].p < 0.05, extra, not slope.low < SLOPE < slope.high])
         print(f"{name:24}", *(f"{share:6.3f}" for share in np.mean(found, axis=0)))

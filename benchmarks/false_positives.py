@@ -80,7 +80,7 @@ def rejections(design: Design, draws: int, methods: dict[str, dict]) -> list[flo
     """The share of draws in which each method's p-value for x is under 5%."""
     found = [
         [
-            nf.fit("y ~ x", data, **how).summary.coefficients["x"].p < 0.05
+            nf.fit("y ~ x", data, **how).summarised.coefficients["x"].p < 0.05
             for how in methods.values()
         ]
         for data in map(design.draw, range(draws))

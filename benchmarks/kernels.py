@@ -13,9 +13,9 @@ from harness import table
 from threadpoolctl import threadpool_limits
 
 import nearfit as nf
-from nearfit.numerics import probes
-from nearfit.numerics.dissection import Links, dissect
-from nearfit.numerics.fronts import Fronts
+from nearfit.numerics.sparse import probes
+from nearfit.numerics.sparse.dissection import Links, dissect
+from nearfit.numerics.sparse.fronts import Fronts
 
 _TERMS = 48
 

@@ -88,8 +88,8 @@ def coverage(_: Path | None = None, draws: int = 200, units: int = 60, periods: 
                 clustered = replace(fit.model, errors="cluster")
                 row = [*fit.state.parameters().values()][-1:]
                 for result in (fit, Result(clustered, replace(fit.state, model=clustered))):
-                    (spatial,) = result.summary.spatial.values()
-                    slope = result.summary.coefficients["x1"]
+                    (spatial,) = result.summarised.spatial.values()
+                    slope = result.summarised.coefficients["x1"]
                     row += [spatial.low < PARAMETER < spatial.high, slope.low < 1 < slope.high]
                 rows.append(row)
             figures = "".join(f"{value:>7.3f}" for value in np.mean(rows, axis=0))

@@ -5,8 +5,8 @@ from pathlib import Path as Folder
 import numpy as np
 from scipy.signal import lfilter
 
-from nearfit.models.temporal.breaks import find_breaks
-from nearfit.models.temporal.path import Path
+from nearfit.models.process.temporal.breaks import find_breaks
+from nearfit.models.process.temporal.path import Path
 
 DRAWS, BREAK_DRAWS = 400, 100
 # (autocorrelation of the shocks, standard deviation of independent noise on top)

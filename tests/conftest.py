@@ -35,7 +35,7 @@ class CommandLine:
 
 @pytest.fixture(autouse=sys.version_info >= (3, 15), scope="session")
 def _without_nutpie():
-    from nearfit.numerics import car_sampler
+    from nearfit.numerics.sampling import car_sampler
 
     car_sampler._sampler = lambda: pytest.skip("nutpie has no wheel for this Python")
 

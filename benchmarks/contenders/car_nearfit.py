@@ -15,7 +15,7 @@ model = nf.CAR(
 
 
 def sample(rows=None):
-    found = nf.fit("y ~ x", table[:rows], model, weights=W[:rows, :rows]).summary
+    found = nf.fit("y ~ x", table[:rows], model, weights=W[:rows, :rows]).summarised
     sizes = [each["ess_bulk"] for each in found.details["mcmc"]["parameters"].values()]
     return found.coefficients["x"].estimate, min(sizes), 0.0
 

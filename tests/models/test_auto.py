@@ -5,10 +5,10 @@ import pytest
 from support import scatter
 
 import nearfit as nf
-from nearfit.models.auto.blend import Blend
-from nearfit.models.auto.network import Networks
-from nearfit.numerics.similarity import Similarity, first_guess
-from nearfit.numerics.similarity_kernels import loss_gradient
+from nearfit.models.learners.auto.blend import Blend
+from nearfit.models.learners.auto.network import Networks
+from nearfit.numerics.fields.similarity import Similarity, first_guess
+from nearfit.numerics.fields.similarity_kernels import loss_gradient
 
 
 def dense_kriging(known, target, similarity):

@@ -7,7 +7,7 @@ from scipy import linalg, special, stats
 from support import data_path, reference_cases, scatter
 
 import nearfit as nf
-from nearfit.models.car import sampling
+from nearfit.models.process.car import sampling
 
 GAUSSIAN = {key: case for key, case in reference_cases("ml").items() if case["model"] == "car"}
 

@@ -6,7 +6,7 @@ from scipy import optimize, special, stats
 from support import data_path, reference_cases, scatter
 
 import nearfit as nf
-from nearfit.models.counts.response import CountPrediction
+from nearfit.models.regression.counts.response import CountPrediction
 from nearfit.report.describe.pages import describe
 from nearfit.report.document import Figure
 from nearfit.stats.rates import standardised_rates
@@ -46,7 +46,7 @@ def test_it_matches_r(name):
     for key in ("loglik", "aic", "deviance"):
         assert result.statistics[key] == pytest.approx(expected[key], rel=close)
     if "theta_se" in expected:
-        theta = result.summary.details["theta"]
+        theta = result.summarised.details["theta"]
         assert theta.estimate == pytest.approx(expected["theta"], rel=1e-6)
         assert theta.se == pytest.approx(expected["theta_se"], rel=1e-4)
 

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeRegressor
 from support import data_path, scatter
 
 import nearfit as nf
-from nearfit.models.diffusion.path import least_angle_path
+from nearfit.models.process.diffusion.path import least_angle_path
 from nearfit.report.describe.pages import describe
 
 

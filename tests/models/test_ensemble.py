@@ -9,7 +9,7 @@ import pytest
 from sklearn import ensemble
 
 from nearfit.errors import DataError
-from nearfit.models.trees import boosting, scikit
+from nearfit.models.learners.trees import boosting, scikit
 
 
 def draw(n, seed, blanks):

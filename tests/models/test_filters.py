@@ -6,7 +6,7 @@ import pytest
 from support import fit_case, reference_cases, scatter
 
 import nearfit as nf
-from nearfit.models.filters import eigenvectors
+from nearfit.models.regression.filters import eigenvectors
 
 FILTERS = ["polynomial", "spline", "eigenvectors"]
 

@@ -11,8 +11,8 @@ from scipy.spatial.distance import cdist
 from support import data_path, reference_cases, scatter
 
 import nearfit as nf
-from nearfit.models.gp import models
-from nearfit.numerics.matern_table import Pieces
+from nearfit.models.process.gp import models
+from nearfit.numerics.fields.matern_table import Pieces
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Setting, build_sample
 from nearfit.space.locations import Locations

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from support import data_path, reference_cases, scatter
 
 import nearfit as nf
-from nearfit.numerics import gwr_backfit
-from nearfit.numerics.gwr_windows import FINE, Windows
+from nearfit.numerics.windows import backfit as gwr_backfit
+from nearfit.numerics.windows.sums import FINE, Windows
 from nearfit.space.locations import EARTH_RADIUS
 
 CASES = reference_cases("gwr", python_peers=True)
@@ -56,7 +56,7 @@ def test_gwr_matches_mgwr(case):
     result = nf.fit(case["formula"], georgia(), "gwr", bandwidth=expected["bandwidth"], **options)
     rows = result.to_frame()
     for key in ("aicc", "enp", "sigma2", "r2"):
-        assert result.summary.fit[key] == pytest.approx(expected[key], rel=1e-9)
+        assert result.summarised.fit[key] == pytest.approx(expected[key], rel=1e-9)
     for kind in ("coef", "se"):
         for term, values in expected[kind].items():
             np.testing.assert_allclose(rows[f"{kind}.{term}"][:5], values, rtol=1e-8)
@@ -80,7 +80,9 @@ def test_gwr_matches_mgwr(case):
     ],
 )
 def test_gwr_matches_the_figures_gwr4_prints(options, aicc, enp):
-    fit = nf.fit("PctBach ~ PctRural + PctPov + PctBlack", georgia(), "gwr", **options).summary.fit
+    fit = nf.fit(
+        "PctBach ~ PctRural + PctPov + PctBlack", georgia(), "gwr", **options
+    ).summarised.fit
     assert (fit["aicc"], fit["enp"]) == pytest.approx((aicc, enp), abs=5e-6)
 
 
@@ -91,12 +93,14 @@ def test_mgwr_matches_mgwr():
     given = ",".join(map(str, expected["bandwidth"].values()))
     result = nf.fit(MULTISCALE["formula"], frame, "mgwr", bandwidth=given)
     # The peer stops backfitting while its fourth decimal is still moving.
-    assert result.summary.fit["aicc"] == pytest.approx(expected["aicc"], abs=1e-3)
-    assert result.summary.details["enp_by_term"] == pytest.approx(expected["enp_by_term"], abs=1e-3)
+    assert result.summarised.fit["aicc"] == pytest.approx(expected["aicc"], abs=1e-3)
+    assert result.summarised.details["enp_by_term"] == pytest.approx(
+        expected["enp_by_term"], abs=1e-3
+    )
     for kind in ("coef", "se"):
         for term, values in expected[kind].items():
             np.testing.assert_allclose(result.to_frame()[f"{kind}.{term}"][:5], values, atol=1e-4)
-    assert nf.fit(MULTISCALE["formula"], frame, "mgwr").summary.fit["aicc"] <= expected["aicc"]
+    assert nf.fit(MULTISCALE["formula"], frame, "mgwr").summarised.fit["aicc"] <= expected["aicc"]
 
 
 @pytest.mark.parametrize("n", [120, 500])

@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from support import scatter
 
 import nearfit as nf
-from nearfit.numerics.cohorts import Moments, Penalty, as_table, evaluate
+from nearfit.numerics.windows.cohorts import Moments, Penalty, as_table, evaluate
 from nearfit.resampling.protocol import Targets
 from nearfit.space.locations import Locations
 from nearfit.space.neighbours import nearest

@@ -6,7 +6,8 @@ import pytest
 from support import scatter, spatial_outcome
 
 import nearfit as nf
-from nearfit.models.moments import conditions, multiplier
+from nearfit.models.moments import multiplier
+from nearfit.models.regression.estimators import conditions
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.ranges import residual_variogram
 

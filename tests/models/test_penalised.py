@@ -8,7 +8,7 @@ from support import fit_case, reference_cases, scatter
 
 import nearfit as nf
 from nearfit.errors import DataError
-from nearfit.models.penalised.solver import elastic_net
+from nearfit.models.regression.penalised.solver import elastic_net
 
 TRUTH = {"x0": 1.0, "x1": -1.0, "x2": 0.7}
 

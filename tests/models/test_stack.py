@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from support import scatter
 
 import nearfit as nf
-from nearfit.models.stack import blend_weights
+from nearfit.models.learners.stack import blend_weights
 
 
 def rows(n=240):

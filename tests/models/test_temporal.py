@@ -8,8 +8,8 @@ import pytest
 from scipy.signal import lfilter
 
 import nearfit as nf
-from nearfit.models.temporal.breaks import find_breaks, optimal_partitions, segment_costs
-from nearfit.models.temporal.path import Path
+from nearfit.models.process.temporal.breaks import find_breaks, optimal_partitions, segment_costs
+from nearfit.models.process.temporal.path import Path
 
 
 def panel(path, units=20, seed=0):

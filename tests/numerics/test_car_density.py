@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse, special
 
-from nearfit.numerics import car_kernels
-from nearfit.numerics.car_posterior import Posterior, Priors
-from nearfit.numerics.car_structure import bym2_scale, structure
+from nearfit.numerics.sampling import car_kernels
+from nearfit.numerics.sampling.car_posterior import Posterior, Priors
+from nearfit.numerics.sampling.car_structure import bym2_scale, structure
 
 
 def grid(side):

@@ -11,8 +11,8 @@ from scipy import optimize, sparse
 from scipy.spatial import KDTree
 
 from nearfit.errors import DataError
-from nearfit.numerics import large, system
-from nearfit.numerics.system import SpatialSystem
+from nearfit.numerics.sparse import large, system
+from nearfit.numerics.sparse.system import SpatialSystem
 
 
 def standardised(W):
@@ -268,7 +268,7 @@ def test_a_singular_system_is_refused(monkeypatch):
 
 def test_small_problems_do_not_load_the_compiler():
     script = (
-        "import sys, numpy; from nearfit.numerics.system import SpatialSystem;"
+        "import sys, numpy; from nearfit.numerics.sparse.system import SpatialSystem;"
         "SpatialSystem(1 - numpy.eye(9)).maximise(lambda a: -a * a);"
         "sys.exit('numba' in sys.modules)"
     )

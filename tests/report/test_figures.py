@@ -17,7 +17,7 @@ from nearfit.report import colours, shapes
 from nearfit.report.describe.pages import describe
 from nearfit.report.figures import Intervals
 from nearfit.report.view import ResultView, Spillover
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.workflows.findings import ModelTable
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -66,7 +66,7 @@ def test_a_table_plots_total_impacts(analysis):
 
 
 def test_intervals_look_the_same_in_any_unit():
-    groups = {str(unit): {"total": Estimate.wald(3 * unit, unit)} for unit in (1e-9, 1e9)}
+    groups = {str(unit): {"total": Quantity.wald(3 * unit, unit)} for unit in (1e-9, 1e9)}
     (_, [small]), (_, [large]) = Intervals(groups).bars()
     assert (small.low, small.dot, small.high) == pytest.approx((large.low, large.dot, 1))
 

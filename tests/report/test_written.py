@@ -20,7 +20,7 @@ from nearfit.report.describe.checks import READINGS
 from nearfit.report.describe.estimates import side_by_side
 from nearfit.report.view import ResultView
 from nearfit.report.wording import number, printable, stars
-from nearfit.stats.inference import Estimate, Test
+from nearfit.stats.inference import Quantity, Test
 from nearfit.workflows.findings import ModelTable
 
 
@@ -79,10 +79,10 @@ def test_json_of_an_analysis_leaves_out_what_does_not_apply(analysis):
 def test_values_that_are_not_finite_are_absent_and_the_rest_plain(lag):
     odd = with_records(
         lag,
-        Summary(coefficients={"x": Estimate(np.float32(2), np.nan)}, fit={"aic": np.inf, "r2": 1}),
+        Summary(coefficients={"x": Quantity(np.float32(2), np.nan)}, fit={"aic": np.inf, "r2": 1}),
         Diagnostics(
             tests={"new": Test(np.float64(3), np.nan, "nothing", np.int64(2))},
-            decisive=(DecisiveRow("row 7", {"x": Estimate(0.25)}),),
+            decisive=(DecisiveRow("row 7", {"x": Quantity(0.25)}),),
         ),
     )
     found = odd.to_dict()
@@ -182,14 +182,14 @@ def test_names_stay_text_in_latex(hostile):
 def test_a_paper_table_has_estimates_over_standard_errors(analysis):
     models = {name: analysis.models[name] for name in ("ols", "lag")}
     lines = ModelTable(models).to_latex().splitlines()
-    rho = models["lag"].summary.spatial["rho"]
+    rho = models["lag"].summarised.spatial["rho"]
     at = lines.index(rf"rho &  & {rho.estimate:.4f}$^{{{stars(rho.p)}}}$ \\")
     assert lines[at + 1] == rf" &  & ({rho.se:.3f}) \\"
     assert {r"\toprule", r"Term & ols & lag \\", r"n & 49 & 49 \\", r"\bottomrule"} <= set(lines)
 
 
 def test_a_long_latex_table_is_split_between_terms(lag):
-    terms = {f"x{at}": Estimate.wald(at + 1, 1) for at in range(50)}
+    terms = {f"x{at}": Quantity.wald(at + 1, 1) for at in range(50)}
     long = with_records(lag, Summary(coefficients=terms), Diagnostics())
     text = ModelTable({"a": long}).to_latex()
     assert re.findall(r"Term & a .*\n.midrule\n(\S*)", text) == ["x0", "x20", "x40"]

@@ -42,7 +42,7 @@ def panel(places):
 
 
 def rho(result):
-    return result.summary.spatial["rho"].estimate
+    return result.summarised.spatial["rho"].estimate
 
 
 def test_where_keeps_the_order_through_fit_save_and_predict(places, named, numbered, tmp_path):

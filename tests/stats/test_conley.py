@@ -9,8 +9,8 @@ from support import data_path, reference_cases
 import nearfit as nf
 from nearfit.errors import DataError
 from nearfit.space.locations import Locations
-from nearfit.stats.conley import KERNELS, spatial_meat
-from nearfit.stats.covariance import sandwich
+from nearfit.stats.covariance.conley import KERNELS, spatial_meat
+from nearfit.stats.covariance_old import sandwich
 
 
 @pytest.mark.parametrize("name", ["columbus", "baltimore"])

@@ -9,8 +9,8 @@ from support import data_path, scatter
 import nearfit as nf
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.space.locations import Locations
-from nearfit.stats import scpc_cells
-from nearfit.stats.scpc import Null, components
+from nearfit.stats.covariance import cells as scpc_cells
+from nearfit.stats.covariance.scpc import Null, components
 
 
 @pytest.mark.parametrize("q", [1, 4, 20])
@@ -82,8 +82,8 @@ def test_row_order_and_units_do_not_matter(errors):
 
 def test_impacts_use_the_same_inference():
     result = nf.fit("y ~ a", scatter(150, 5, "ay"), "slx", errors="scpc")
-    own, lagged = list(result.summary.coefficients.values())[1:]
-    impact = result.summary.impacts["a"]
+    own, lagged = list(result.summarised.coefficients.values())[1:]
+    impact = result.summarised.impacts["a"]
     assert vars(impact.direct) == pytest.approx(vars(own))
     assert vars(impact.indirect) == pytest.approx(vars(lagged))
     assert own.high - own.estimate > 2.2 * own.se

@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 
 import nearfit as nf
-from nearfit.models.storage.migrations import VERSION
-from nearfit.models.storage.tags import TAGS, class_of, stored_fields
 from nearfit.models.value.regional import Regional
+from nearfit.storage.migrations import VERSION
+from nearfit.storage.tags import TAGS, class_of, stored_fields
 
 FOLDER = Path(__file__).parent / "samples"
 FEATURES = "rotated:1,centres:2,neighbours:4,density:4,target:CP,distance:example:columbus"

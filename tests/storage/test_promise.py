@@ -8,8 +8,8 @@ from storage.saved_samples import FOLDER, SAMPLES, answers
 
 import nearfit as nf
 from nearfit.models.catalogue import MODELS, as_model
-from nearfit.models.storage.migrations import VERSION, migrate
-from nearfit.models.storage.tags import TAGS, class_of, stored_fields, tag_of
+from nearfit.storage.migrations import VERSION, migrate
+from nearfit.storage.tags import TAGS, class_of, stored_fields, tag_of
 
 
 @pytest.mark.parametrize(

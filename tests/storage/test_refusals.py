@@ -11,7 +11,7 @@ import pytest
 from storage.saved_samples import FOLDER
 
 import nearfit as nf
-from nearfit.models.storage import archive
+from nearfit.storage import archive
 
 SAMPLE = FOLDER / "v1" / "lag-knn.nearfit"
 

@@ -10,11 +10,11 @@ import pytest
 from scipy import sparse
 
 import nearfit as nf
-from nearfit.models.storage import tags
-from nearfit.models.storage.archive import Archive, write_archive
-from nearfit.models.storage.codec import Reader, Writer
-from nearfit.models.storage.files import holdings
-from nearfit.models.storage.migrations import FORMAT
+from nearfit.storage import tags
+from nearfit.storage.archive import Archive, write_archive
+from nearfit.storage.codec import Reader, Writer
+from nearfit.storage.files import holdings
+from nearfit.storage.migrations import FORMAT
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 
 import nearfit as nf
 from nearfit.cli import main
-from nearfit.models import regressor
-from nearfit.models.trees import parcels as forests
+from nearfit.models.learners import regressor
+from nearfit.models.learners.trees import parcels as forests
 from nearfit.numerics.canonical import standardise
 from nearfit.workflows.valuation.layers import Layer
 

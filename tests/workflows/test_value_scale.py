@@ -136,7 +136,7 @@ def test_tasks_give_the_model_that_a_plain_fit_does_and_it_saves(in_memory, tmp_
     result.save(tmp_path / "model")
     loaded = nf.load(tmp_path / "model")
     pd.testing.assert_frame_equal(loaded.predict(PARCELS), result.predict(PARCELS))
-    assert loaded.summary.details["regional_models"] == 2
+    assert loaded.summarised.details["regional_models"] == 2
 
 
 def test_ids_match_across_types():

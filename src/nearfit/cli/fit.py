@@ -50,9 +50,9 @@ def fit(
 ) -> None:
     """Fit one model."""
     from nearfit.data.write import TABLE_SUFFIXES, with_columns
-    from nearfit.models.storage.files import holdings
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.report.view import ResultView, Spillover
+    from nearfit.storage.files import holdings
     from nearfit.workflows import fitting
 
     options = options or Fitting()

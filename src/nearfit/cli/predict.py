@@ -40,8 +40,8 @@ def predict(
     from nearfit.data.cells import counted, recorded
     from nearfit.data.read import read
     from nearfit.data.write import TABLE_SUFFIXES, with_columns
-    from nearfit.models.storage.files import load
     from nearfit.progress import announce
+    from nearfit.storage.files import load
 
     options = options or Reading()
     check_outputs([file, newdata, *options.files(), *files_in(weights)], (output, TABLE_SUFFIXES))

@@ -80,8 +80,8 @@ def value(
 ) -> None:
     """Learn from sales and value every parcel."""
     from nearfit.data.write import TABLE_SUFFIXES, with_columns
-    from nearfit.models.storage.files import holdings
     from nearfit.report.show import REPORT_SUFFIXES
+    from nearfit.storage.files import holdings
     from nearfit.workflows.valuation import job
 
     if options is None or options.time is None:

@@ -10,7 +10,7 @@ from nearfit.resampling.conformal import Calibration
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import fit_figures
 
 
@@ -80,7 +80,7 @@ class Fitted(ABC):
 
     def _without_inference(self, note: str) -> Summary:
         """A summary of bare ``parameters``; the ``note`` says why they have no p-values."""
-        spatial = {name: Estimate(value) for name, value in self.parameters().items()}
+        spatial = {name: Quantity(value) for name, value in self.parameters().items()}
         return Summary(
             coefficients={name: spatial.pop(name) for name in self.sample.names},
             spatial=spatial,

@@ -15,10 +15,10 @@ from nearfit.models.comparison import Comparison, Splits, compare_models
 from nearfit.models.display import Displayable
 from nearfit.models.linear import impacts
 from nearfit.models.linear.fitted import LinearFit
-from nearfit.models.linear.influence import decisive_far_rows
 from nearfit.models.newdata import read_like
 from nearfit.models.notes import data_notes
 from nearfit.models.prediction import prediction_table
+from nearfit.models.regression.checks.influence import decisive_far_rows
 from nearfit.models.spans import Spans, spans_of
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Floats
@@ -27,7 +27,7 @@ from nearfit.resampling.conformal import Calibration, calibrate, validated_reach
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
 from nearfit.space.recipes import check_choice
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 _ESTIMATE_COLUMNS = ["estimate", "se", "p", "low", "high"]
 
@@ -62,7 +62,7 @@ class Result(Displayable):
 
     @cached_property
     @one_blas_thread()
-    def summary(self) -> Summary:
+    def summarised(self) -> Summary:
         return self.state.summarise()
 
     @cached_property
@@ -71,7 +71,7 @@ class Result(Displayable):
         found = self.state.diagnose()
         if found.decisive or (isinstance(self.state, LinearFit) and not self.model.is_panel):
             return found  # It has searched with its own deletion formula.
-        rows, notes = decisive_far_rows(self.state, self.model, self.summary.coefficients)
+        rows, notes = decisive_far_rows(self.state, self.model, self.summarised.coefficients)
         return replace(found, decisive=rows, notes=(*found.notes, *notes))
 
     @property
@@ -81,21 +81,21 @@ class Result(Displayable):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.data_notes, *self.summary.notes, *self.diagnostics.notes)
+        return (*self.data_notes, *self.summarised.notes, *self.diagnostics.notes)
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        return _estimate_frame(self.summary.coefficients, ["term"])
+        return _estimate_frame(self.summarised.coefficients, ["term"])
 
     @property
     def spatial(self) -> pd.DataFrame:
         """The spatial parameters, such as ``rho`` and ``lambda``."""
-        return _estimate_frame(self.summary.spatial, ["parameter"])
+        return _estimate_frame(self.summarised.spatial, ["parameter"])
 
     @property
     def statistics(self) -> pd.Series:
         """Log-likelihood, AIC, r2 and the like."""
-        return pd.Series(self.summary.fit, dtype=float)
+        return pd.Series(self.summarised.fit, dtype=float)
 
     @property
     def tests(self) -> pd.DataFrame:
@@ -167,7 +167,7 @@ class Result(Displayable):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model, with the training columns it needs, to a file that ``load`` opens."""
-        from nearfit.models.storage.files import save  # It is written in terms of this class.
+        from nearfit.storage.files import save  # It is written in terms of this class.
 
         save(self, path)
 
@@ -175,7 +175,7 @@ class Result(Displayable):
     def impacts(self, orders: int | None = None) -> pd.DataFrame:
         """Direct, indirect and total impacts by term; with ``orders``, by order of neighbour."""
         if orders is None:
-            return _impact_frame(self.summary.impacts or impacts.by_term(self._linear), ["term"])
+            return _impact_frame(self.summarised.impacts or impacts.by_term(self._linear), ["term"])
         return _impact_frame(impacts.by_order(self._linear, orders), ["term", "order"])
 
     @one_blas_thread()
@@ -228,7 +228,7 @@ def fit_sample(model: Model, sample: Sample) -> Result:
     return result
 
 
-def _estimate_frame(estimates: Mapping[Any, Estimate], levels: list[str]) -> pd.DataFrame:
+def _estimate_frame(estimates: Mapping[Any, Quantity], levels: list[str]) -> pd.DataFrame:
     keys = list(estimates)
     index = (
         pd.MultiIndex.from_tuples(keys, names=levels)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from nearfit.stats.inference import Estimate, Test
+from nearfit.stats.inference import Quantity, Test
 
 
 @dataclass(frozen=True)
 class Impact:
     """The average effect of a unit change: on the place itself, on all others, and their sum."""
 
-    direct: Estimate
-    indirect: Estimate
-    total: Estimate
+    direct: Quantity
+    indirect: Quantity
+    total: Quantity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +22,8 @@ class Summary:
     ``details`` holds what is particular to a family, under the keys it has in the JSON.
     """
 
-    coefficients: dict[str, Estimate] = field(default_factory=dict)
-    spatial: dict[str, Estimate] = field(default_factory=dict)
+    coefficients: dict[str, Quantity] = field(default_factory=dict)
+    spatial: dict[str, Quantity] = field(default_factory=dict)
     fit: dict[str, float] = field(default_factory=dict)
     impacts: dict[str, Impact] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class DecisiveRow:
     """A row that alone changes what some coefficients say, and their estimates without it."""
 
     row: str
-    without: dict[str, Estimate]
+    without: dict[str, Quantity]
 
 
 @dataclass(frozen=True, kw_only=True)

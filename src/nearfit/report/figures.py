@@ -9,7 +9,7 @@ from nearfit.numerics.arrays import Floats
 from nearfit.report.colours import BLUE, GREY, SERIES, Classes
 from nearfit.report.shapes import Shapes, Window
 from nearfit.report.wording import interval, number
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Bar:
 class Intervals:
     """A forest plot of estimates by group and series. Groups share zero but not a scale."""
 
-    groups: Mapping[str, Mapping[str, Estimate]]
+    groups: Mapping[str, Mapping[str, Quantity]]
     title: str = ""
 
     def bars(self) -> Iterator[tuple[str, list[Bar]]]:
@@ -123,13 +123,13 @@ class Intervals:
             )
 
 
-def _span(e: Estimate) -> tuple[float, float, float]:
+def _span(e: Quantity) -> tuple[float, float, float]:
     if e.low is None or e.high is None:
         return e.estimate, e.estimate, e.estimate
     return e.low, e.estimate, e.high
 
 
-def _estimate_text(e: Estimate) -> str:
+def _estimate_text(e: Quantity) -> str:
     ends = interval(e.low, e.high, 3)
     return number(e.estimate, 3) + (ends and f" ({ends})")
 

@@ -35,7 +35,7 @@ def record(subject: object) -> Record:
 
 @record.register
 def _result(result: Result) -> Record:
-    summary, diagnostics, graph = result.summary, result.diagnostics, result.graph
+    summary, diagnostics, graph = result.summarised, result.diagnostics, result.graph
     optional = {
         "dropped_reasons": result.dropped,
         "weights": graph is not None

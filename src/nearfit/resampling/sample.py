@@ -16,8 +16,8 @@ from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.canonical import inverse, sorted_rows
 from nearfit.numerics.least_squares import new_directions
-from nearfit.numerics.repeated import RepeatedSystem
-from nearfit.numerics.system import SpatialSystem
+from nearfit.numerics.sparse.repeated import RepeatedSystem
+from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.resampling.twins import find_twins, merged
 from nearfit.space.build import build_graph
 from nearfit.space.graph import Graph

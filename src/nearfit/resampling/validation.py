@@ -15,7 +15,7 @@ from nearfit.resampling.conformal import distance_to_data, predict_with_interval
 from nearfit.resampling.protocol import Fold, Predictor, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import Split
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import (
     Scores,
     compact_groups,
@@ -114,7 +114,7 @@ class Trial:
     def best(self) -> str:
         return min(self.fits, key=lambda model: self.scores(model).rmse)
 
-    def differences(self) -> dict[str, Estimate]:
+    def differences(self) -> dict[str, Quantity]:
         """Each other model's RMSE less the best one's."""
         if len(self.fits) < 2:
             return {}

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from nearfit.numerics.arrays import Floats
-from nearfit.stats.inference import LEVEL, Estimate, Test
+from nearfit.stats.inference import LEVEL, Quantity, Test
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Margins:
         return low.clip(0, 1), high.clip(0, 1)
 
 
-def goodman(margins: Margins) -> list[Estimate]:
+def goodman(margins: Margins) -> list[Quantity]:
     """Least squares of t on x and 1 - x, weighted by people."""
     return _regression(margins.shares.T, margins.t, margins.people)
 
@@ -71,7 +71,7 @@ def shows_bias(tests: dict[str, Test]) -> bool:
     return any(test.p < (1 - LEVEL) / len(tests) for test in tests.values())
 
 
-def _regression(X: Floats, y: Floats, weights: Floats) -> list[Estimate]:
+def _regression(X: Floats, y: Floats, weights: Floats) -> list[Quantity]:
     """With HC3 errors, since the variance of t changes with x by construction."""
     root = np.sqrt(weights)
     X, y = X * root[:, None], y * root
@@ -79,4 +79,4 @@ def _regression(X: Floats, y: Floats, weights: Floats) -> list[Estimate]:
     beta, leverage = solver @ y, (X * solver.T).sum(axis=1)
     se = np.linalg.norm(solver * (y - X @ beta) / np.maximum(1 - leverage, 1e-12), axis=1)
     se = np.maximum(se, 1e-12)  # An exact fit leaves only rounding, which must test as nothing.
-    return [Estimate.wald(b, s, len(y) - len(beta)) for b, s in zip(beta, se, strict=True)]
+    return [Quantity.wald(b, s, len(y) - len(beta)) for b, s in zip(beta, se, strict=True)]

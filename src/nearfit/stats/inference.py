@@ -11,7 +11,7 @@ LEVEL = 0.95
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Quantity:
     """A value with its standard error, two-sided p-value and 95% interval, where it has them."""
 
     estimate: float
@@ -21,7 +21,7 @@ class Estimate:
     high: float | None = None
 
     @classmethod
-    def wald(cls, estimate: float, se: float, df: float | None = None) -> "Estimate":
+    def wald(cls, estimate: float, se: float, df: float | None = None) -> "Quantity":
         """Inference from Student's t on ``df`` degrees of freedom, or else from the normal."""
         estimate, se = float(estimate), float(se)
         if not (np.isfinite(se) and se > 0):
@@ -35,7 +35,7 @@ class Estimate:
         return cls(estimate, se, float(p), estimate - margin, estimate + margin)
 
     @classmethod
-    def of_draws(cls, draws: Floats) -> "Estimate":
+    def of_draws(cls, draws: Floats) -> "Quantity":
         """A posterior's mean, sd and central interval; ``p`` is twice its mass beyond zero."""
         low, high = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
         beyond = min(np.count_nonzero(draws <= 0), np.count_nonzero(draws >= 0))

@@ -12,7 +12,7 @@ from scipy import special
 from nearfit.data.pairing import paired
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
-from nearfit.stats.inference import LEVEL, Estimate
+from nearfit.stats.inference import LEVEL, Quantity
 
 # The COD's range is the one for older or mixed housing; other kinds of property have their own.
 IAAO_RANGES = {
@@ -27,10 +27,10 @@ FEWEST_PARCELS = 5
 @dataclass(frozen=True)
 class Ratios:
     n: int
-    median_ratio: Estimate
-    cod: Estimate
-    prd: Estimate
-    prb: Estimate
+    median_ratio: Quantity
+    cod: Quantity
+    prd: Quantity
+    prb: Quantity
 
     def standing(self, name: str) -> str:
         """``within`` the IAAO's range, ``outside`` it with its whole interval, or ``unclear``."""
@@ -73,8 +73,8 @@ def ratio_study(values: Floats, prices: Floats, parcels: Ints | None = None) -> 
         sums = np.bincount(groups, influence - influence.mean())
         return float(np.sqrt(sums @ sums * count / (count - 1)) / n)
 
-    def around(estimate: float, se: float) -> Estimate:
-        return Estimate(
+    def around(estimate: float, se: float) -> Quantity:
+        return Quantity(
             float(estimate), se, None, estimate - critical * se, estimate + critical * se
         )
 
@@ -93,7 +93,7 @@ def ratio_study(values: Floats, prices: Floats, parcels: Ints | None = None) -> 
     moves_prd = prd * (ratios / ratios.mean() + prices / prices.mean() - values / values.mean())
 
     x, y = np.log2(value_proxy(values, prices)), ratios / median - 1
-    prb = Estimate(np.nan)
+    prb = Quantity(np.nan)
     if np.ptp(x) > 0:
         x, y = x - x.mean(), y - y.mean()
         slope = float(x @ y / (x @ x))
@@ -101,8 +101,8 @@ def ratio_study(values: Floats, prices: Floats, parcels: Ints | None = None) -> 
         prb = around(slope, error(x * left_out / np.mean(x**2) - slope * moves_median / median))
     return Ratios(
         n,
-        Estimate(median, (high - low) / (2 * critical), None, low, high),
-        Estimate(spread, spread * relative, None, spread / stretch, spread * stretch),
+        Quantity(median, (high - low) / (2 * critical), None, low, high),
+        Quantity(spread, spread * relative, None, spread / stretch, spread * stretch),
         around(prd, error(moves_prd)),
         prb,
     )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfit.numerics.arrays import Floats, Ints
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def moran_size(errors: Floats, weights: sparse.csr_array) -> float:
     return float(linked * (z @ (weights @ z)) / scale) if scale > 0 else np.nan
 
 
-def rmse_difference(errors: Floats, rival: Floats, groupings: Iterable[Ints]) -> Estimate:
+def rmse_difference(errors: Floats, rival: Floats, groupings: Iterable[Ints]) -> Quantity:
     """The RMSE of ``errors`` less that of ``rival`` on the same rows, with a 95% interval.
 
     Each grouping labels the rows so that dependence lies mostly within a label. With d_g the
@@ -82,9 +82,9 @@ def rmse_difference(errors: Floats, rival: Floats, groupings: Iterable[Ints]) ->
             sums = np.stack([np.bincount(groups, row) for row in squares])
             without = np.sqrt((sums.sum(axis=1, keepdims=True) - sums) / (len(errors) - sizes))
             se = np.sqrt((count - 1) * np.var(without[0] - without[1]))
-            found.append(Estimate.wald(difference, se, count - 1))
+            found.append(Quantity.wald(difference, se, count - 1))
     bounded = [(e.high, at) for at, e in enumerate(found) if e.high is not None]
-    return found[max(bounded)[1]] if bounded else Estimate(difference)
+    return found[max(bounded)[1]] if bounded else Quantity(difference)
 
 
 def compact_groups(xy: Floats, count: int) -> Ints:

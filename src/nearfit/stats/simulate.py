@@ -15,7 +15,7 @@ from scipy import fft, sparse
 from nearfit.data.read import read
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.system import SpatialSystem
+from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.space.graph import Graph
 from nearfit.space.locations import Locations
 from nearfit.stats.correlation import correlation

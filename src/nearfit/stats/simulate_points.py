@@ -8,7 +8,7 @@ from scipy.sparse.linalg import spsolve_triangular
 from scipy.spatial.distance import pdist, squareform
 
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.matern_table import Pieces
+from nearfit.numerics.fields.matern_table import Pieces
 from nearfit.numerics.threads import in_chunks
 
 Curve = Callable[[Floats], Floats]
@@ -39,7 +39,7 @@ def _exact(places: Floats, curve: Curve) -> Callable[[Floats], Floats]:
 
 def _vecchia(places: Floats, curve: Curve) -> Callable[[Floats], Floats]:
     """In a fixed random order, each place is drawn given the nearest of those before it."""
-    from nearfit.numerics.vecchia import earlier_neighbours
+    from nearfit.numerics.fields.vecchia import earlier_neighbours
 
     n, extent = len(places), float(np.linalg.norm(np.ptp(places, axis=0)))
     order = np.random.default_rng(0).permutation(n)

@@ -10,7 +10,7 @@ import numpy as np
 from nearfit.data.catalogue import default_formula
 from nearfit.errors import DataError
 from nearfit.models.comparison import Comparison, compare_models
-from nearfit.models.gp.models import GP
+from nearfit.models.process.gp.models import GP
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
 from nearfit.resampling.ranges import residual_variogram
@@ -79,7 +79,7 @@ def analyze(
                 raise
             remarks.append(f"The {model.name} model was left out: {error}")
         else:
-            _ = result.summary, result.diagnostics
+            _ = result.summarised, result.diagnostics
             results[model.name] = result
     advice = recommend(results)
 
@@ -126,7 +126,7 @@ def _reach(sample: Sample) -> Reach:
 
 def _validate(results: Mapping[str, Result], recommended: str, sample: Sample) -> Comparison:
     """Score OLS, the recommended model and, where that is quick, its closest rival by AIC."""
-    by_aic = sorted(results, key=lambda name: results[name].summary.fit["aic"])
+    by_aic = sorted(results, key=lambda name: results[name].summarised.fit["aic"])
     count = 3 if sample.n <= MOST_WITH_RIVAL else 2
     chosen = list(dict.fromkeys(["ols", recommended, *by_aic]))[:count]
     return compare_models({name: results[name].model for name in chosen}, sample)

@@ -11,8 +11,8 @@ from nearfit.models.catalogue import as_model
 from nearfit.models.comparison import compare_models
 from nearfit.models.counts.fitted import CountFit
 from nearfit.models.counts.models import CountModel
-from nearfit.models.counts.response import FamilyName
-from nearfit.models.linear.regressors import linked_graph
+from nearfit.models.regression.counts.response import FamilyName
+from nearfit.models.regression.regressors import linked_graph
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
@@ -81,7 +81,7 @@ class _Fits:
         announce(f"Fitting {name}")
         try:
             result = fit_sample(model, self.sample)
-            _ = result.summary, result.diagnostics
+            _ = result.summarised, result.diagnostics
         except DataError as error:
             self.remarks.append(f"The {name} model was left out: {error}")
         else:
@@ -134,8 +134,8 @@ def _recommend(results: Mapping[str, Result], base: str, variance_reason: str) -
     """Prefer the spline to the other filters: its AIC and intervals allow for its flexibility."""
     plain, spline = results[base], results.get(f"{base}+spline")
     gain = 0.0
-    if spline is not None and "aic" in plain.summary.fit:
-        gain = plain.summary.fit["aic"] - spline.summary.fit["aic"]
+    if spline is not None and "aic" in plain.summarised.fit:
+        gain = plain.summarised.fit["aic"] - spline.summarised.fit["aic"]
         gain /= max(_state(spline).dispersion, 1) if _state(spline).errors != "classical" else 1
     name, reasons = base, [variance_reason]
     if _patterned(plain):
@@ -151,8 +151,8 @@ def _recommend(results: Mapping[str, Result], base: str, variance_reason: str) -
         aic = f", and lowers AIC by {gain:.1f}" if gain > 0 and best is spline else ""
         reasons.append(f"The {kind} filter takes up a smooth background{aic}.")
         reasons += _overturned(plain, best)
-    selected = results.get(f"{base}+eigenvectors", best).summary.fit
-    if selected.get("aic", np.inf) < best.summary.fit.get("aic", np.inf):
+    selected = results.get(f"{base}+eigenvectors", best).summarised.fit
+    if selected.get("aic", np.inf) < best.summarised.fit.get("aic", np.inf):
         reasons.append("The eigenvectors' AIC is lower, but flattered: they were picked to fit.")
     problems = list(filter(None, [_state(best).warning]))
     if _patterned(best):
@@ -178,10 +178,10 @@ def _patterned(result: Result) -> bool:
 
 def _overturned(before: Result, after: Result) -> list[str]:
     def significant(result: Result, term: str) -> bool:
-        p = result.summary.coefficients[term].p
+        p = result.summarised.coefficients[term].p
         return p is not None and p < 1 - LEVEL
 
-    terms = [term for term in before.summary.coefficients if not term.endswith("Intercept")]
+    terms = [term for term in before.summarised.coefficients if not term.endswith("Intercept")]
     lost = [term for term in terms if significant(before, term) and not significant(after, term)]
     if not lost:
         return []

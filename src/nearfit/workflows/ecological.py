@@ -14,7 +14,7 @@ from nearfit.models.display import Displayable
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.stats.ecological import Margins, bias_tests, goodman, shows_bias
 from nearfit.stats.ecological_posterior import ENOUGH_DRAWS, Posterior, posterior
-from nearfit.stats.inference import Estimate, Test
+from nearfit.stats.inference import Quantity, Test
 from nearfit.workflows.amounts import amounts
 
 SIDES = ("group", "rest")
@@ -27,8 +27,8 @@ class Rate:
 
     minimum: float
     maximum: float
-    hierarchical: Estimate
-    goodman: Estimate
+    hierarchical: Quantity
+    goodman: Quantity
     neighbourhood: float
 
 
@@ -39,7 +39,7 @@ class Ecological(Displayable):
     group: str
     outcome: str
     rates: dict[str, Rate]
-    difference: Estimate
+    difference: Quantity
     tests: dict[str, Test]
     areas: pd.DataFrame
     source: pd.DataFrame
@@ -105,7 +105,7 @@ def ecological(
     low, high, alike = (margins.overall(each).tolist() for each in (*bounds, margins.t))
     rates, columns = {}, {}
     for at, side in enumerate(SIDES):
-        estimates = Estimate.of_draws(found.overall[at]), lines[at]
+        estimates = Quantity.of_draws(found.overall[at]), lines[at]
         hierarchical, line = (replace(each, p=None) for each in estimates)
         rates[side] = Rate(low[at], high[at], hierarchical, line, alike[at])
         parts = found.mean, found.low, found.high, *bounds
@@ -122,7 +122,7 @@ def ecological(
             f"The hierarchical estimate rests on only {found.effective_draws:.0f} effective "
             "draws, so it is rough. Compare another --seed, and rely on the bounds."
         )
-    difference = replace(Estimate.of_draws(found.overall[0] - found.overall[1]), p=None)
+    difference = replace(Quantity.of_draws(found.overall[0] - found.overall[1]), p=None)
     areas = pd.DataFrame(columns, frame.index)
     return Ecological(
         group, outcome, rates, difference, tests, areas, frame, margins, found, tuple(notes)

@@ -10,10 +10,10 @@ import pandas as pd
 from nearfit.data.dates import parse_times
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
-from nearfit.models.linear.regressors import INTERCEPT
 from nearfit.models.notes import data_notes
-from nearfit.models.temporal.calendar import Calendar
-from nearfit.models.temporal.walk import Issued, Plan, Walk, margins
+from nearfit.models.process.temporal.calendar import Calendar
+from nearfit.models.process.temporal.walk import Issued, Plan, Walk, margins
+from nearfit.models.regression.regressors import INTERCEPT
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.sample import Sample
 from nearfit.workflows.request import READ_OPTIONS, prepare

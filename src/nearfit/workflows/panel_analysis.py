@@ -11,10 +11,10 @@ from scipy import special
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.comparison import compare_models, panel_split
-from nearfit.models.linear.regressors import linked_graph
 from nearfit.models.panel.effects import WORDS, Effects
 from nearfit.models.panel.fitted import PanelFit
 from nearfit.models.panel.models import Panel
+from nearfit.models.regression.regressors import linked_graph
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
@@ -99,7 +99,7 @@ def analyze_panel(formula: str, data: Any, validate: bool, options: Mapping[str,
         announce(f"Fitting {model.name}", done, len(models))
         try:
             result = fit_sample(model, sample)
-            _ = result.summary, result.diagnostics
+            _ = result.summarised, result.diagnostics
             results[model.name] = result
         except DataError as error:
             if not results:

@@ -9,17 +9,17 @@ import numpy as np
 from nearfit.errors import DataError, suggestion
 from nearfit.models.base import Model
 from nearfit.models.display import Displayable
-from nearfit.models.gp.fitted import FieldFit
-from nearfit.models.gp.models import GP
-from nearfit.models.linear.regressors import slope_columns
 from nearfit.models.moments.instruments import Instrumented
 from nearfit.models.newdata import with_sources
 from nearfit.models.notes import data_notes
+from nearfit.models.process.gp.fitted import FieldFit
+from nearfit.models.process.gp.models import GP
+from nearfit.models.regression.regressors import slope_columns
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
-from nearfit.stats.inference import LEVEL, Estimate
+from nearfit.stats.inference import LEVEL, Quantity
 from nearfit.stats.simulate_points import field_sampler
 from nearfit.workflows.request import prepare
 
@@ -37,8 +37,8 @@ class Placebo(Displayable):
     sample: Sample
     model: Model
     term: str
-    observed: Estimate
-    placebos: tuple[Estimate, ...]
+    observed: Quantity
+    placebos: tuple[Quantity, ...]
     noise: dict[str, float]
     notes: tuple[str, ...]
 
@@ -66,7 +66,7 @@ class Placebo(Displayable):
         return float(np.mean([e.p is not None and e.p < 1 - LEVEL for e in self.placebos]))
 
 
-def _t(estimate: Estimate) -> float:
+def _t(estimate: Quantity) -> float:
     return estimate.estimate / estimate.se if estimate.se else 0.0
 
 
@@ -96,7 +96,7 @@ def placebo(
             "Use one that does, such as ols, error or gp."
         )
     announce(f"Fitting the spatial structure of {term}")
-    structure, placebos = _structure(sample, column), list[Estimate]()
+    structure, placebos = _structure(sample, column), list[Quantity]()
     for values in _noises(structure, draws):
         announce("Fitting placebos", len(placebos), draws)
         refit = chosen.fit(_with_column(sample, column, values))

@@ -65,8 +65,8 @@ def _ols_is_enough(models: Mapping[str, Result]) -> tuple[bool, str]:
     if moran is None:
         return True, "These weights make every row alike, so they can show no spatial pattern."
     stated = f"Moran's I of the OLS residuals is {moran.statistic:.3f} ({p_text(moran)})"
-    unexplained = 1 - ols.summary.fit["r2"]
-    gain = max(fit.summary.fit["r2"] - ols.summary.fit["r2"] for fit in models.values())
+    unexplained = 1 - ols.summarised.fit["r2"]
+    gain = max(fit.summarised.fit["r2"] - ols.summarised.fit["r2"] for fit in models.values())
     if pattern_left(ols):
         likeness = "alike" if moran.statistic > (moran.expected or 0) else "unlike"
         return False, (
@@ -160,7 +160,7 @@ def read_residuals(fit: Result) -> str:
 
 
 def _weak_fit(fit: Result) -> list[str]:
-    r2 = fit.summary.fit["r2"]
+    r2 = fit.summarised.fit["r2"]
     return [f"The model explains little of the outcome (r2 = {r2:.2f})."] if r2 < WEAK_R2 else []
 
 
@@ -185,11 +185,11 @@ def _test(fit: Result, key: str) -> Test | None:
 
 
 def aic_of(fit: Result) -> float:
-    return fit.summary.fit["aic"]
+    return fit.summarised.fit["aic"]
 
 
 def _size(fit: Result) -> int:
-    return len(fit.summary.coefficients) + len(fit.summary.spatial)
+    return len(fit.summarised.coefficients) + len(fit.summarised.spatial)
 
 
 def p_text(test: Test) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 
 from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
-from nearfit.models.gp.fitted import FieldFit
-from nearfit.models.linear.regressors import slope_columns
+from nearfit.models.process.gp.fitted import FieldFit
+from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
-from nearfit.stats.inference import LEVEL, Estimate
+from nearfit.stats.inference import LEVEL, Quantity
 
 HOLDS_UP, GEOGRAPHY, NO_EVIDENCE = "holds up", "may be only geography", "no evidence"
 _FOR_POINTS = ("knn:4", "knn:6", "knn:10", "knn:15")
@@ -28,9 +28,9 @@ class Verdict:
     A verdict on a variable's whole effect has the ``terms`` through which the variable acts.
     """
 
-    calibrated: Estimate
-    ols: Estimate
-    recommended: Estimate
+    calibrated: Quantity
+    ols: Quantity
+    recommended: Quantity
     terms: tuple[str, ...] = ()
 
     @property
@@ -42,17 +42,17 @@ class Verdict:
         )
 
 
-def _significant(estimate: Estimate) -> bool:
+def _significant(estimate: Quantity) -> bool:
     return estimate.p is not None and estimate.p < 1 - LEVEL
 
 
 def judge(calibrated: Result, ols: Result, recommended: Result) -> dict[str, Verdict]:
-    names, impacts = ols.sample.names, recommended.summary.impacts
+    names, impacts = ols.sample.names, recommended.summarised.impacts
     return {
         term: Verdict(
-            calibrated.summary.coefficients[term],
-            ols.summary.coefficients[term],
-            impacts[term].direct if term in impacts else recommended.summary.coefficients[term],
+            calibrated.summarised.coefficients[term],
+            ols.summarised.coefficients[term],
+            impacts[term].direct if term in impacts else recommended.summarised.coefficients[term],
         )
         for term in (names[j] for j in slope_columns(names))
     }
@@ -88,16 +88,16 @@ class Refit:
     """One model under one choice of weights."""
 
     aic: float
-    spatial: dict[str, Estimate]
-    totals: dict[str, Estimate]
+    spatial: dict[str, Quantity]
+    totals: dict[str, Quantity]
 
     @classmethod
     def of(cls, result: Result) -> "Refit":
-        summary, names = result.summary, result.sample.names
+        summary, names = result.summarised, result.sample.names
         table = result.impacts().xs("total", level="impact") if slope_columns(names) else None
         totals = {} if table is None else table.to_dict("index")
         return cls(
-            summary.fit["aic"], summary.spatial, {t: Estimate(**e) for t, e in totals.items()}
+            summary.fit["aic"], summary.spatial, {t: Quantity(**e) for t, e in totals.items()}
         )
 
 
@@ -113,7 +113,7 @@ class Sensitivity:
         """The terms whose total impact changes its sign or its significance with the weights."""
         first, *others = self.weights.values()
 
-        def reading(estimate: Estimate) -> int:
+        def reading(estimate: Quantity) -> int:
             return _significant(estimate) * (1 if estimate.estimate > 0 else -1)
 
         return [
@@ -128,7 +128,7 @@ def vary_weights(models: Mapping[str, Result], recommended: str, sample: Sample)
     spatial = [name for name in models if name != "ols"]
     if not spatial:
         raise DataError("no spatial model could be fitted.")
-    likeliest = min(spatial, key=lambda name: models[name].summary.fit["aic"])
+    likeliest = min(spatial, key=lambda name: models[name].summarised.fit["aic"])
     chosen = models[likeliest if recommended == "ols" else recommended]
     own = chosen if sample is chosen.sample else fit_sample(chosen.model, sample)
     found = {sample.graph.label: Refit.of(own)}

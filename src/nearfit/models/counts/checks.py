@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse, special
 
-from nearfit.models.counts.families import Distribution
+from nearfit.models.regression.counts.families import Distribution
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.stats import residual_tests

@@ -8,13 +8,13 @@ import numpy as np
 from nearfit.data import cells
 from nearfit.data.slopes import encode_at, plain_factors, variable_slopes
 from nearfit.errors import DataError
-from nearfit.models.counts.families import Distribution
-from nearfit.models.counts.response import positive_column
 from nearfit.models.linear.fitted import LinearFit
-from nearfit.models.linear.regressors import Regressors
+from nearfit.models.regression.counts.families import Distribution
+from nearfit.models.regression.counts.response import positive_column
+from nearfit.models.regression.regressors import Regressors
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.sample import Sample
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,7 @@ def rate_population(sample: Sample, column: str) -> Floats:
     return positive_column(sample, column, "population")
 
 
-def rate_events(fit: LinearFit, column: str, per: float) -> dict[str, Estimate]:
+def rate_events(fit: LinearFit, column: str, per: float) -> dict[str, Quantity]:
     """For a linear model of the events ``per`` so many of the population in ``column``."""
     people = rate_population(fit.sample, column) / per
     gradients = {c.name: people @ c.size for c in _changes(fit.sample, fit.regressors, [column])}

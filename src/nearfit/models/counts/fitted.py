@@ -11,23 +11,23 @@ from nearfit.errors import DataError
 from nearfit.models.base import Fitted
 from nearfit.models.counts import checks
 from nearfit.models.counts.events import count_events
-from nearfit.models.counts.families import Distribution
-from nearfit.models.counts.response import (
+from nearfit.models.linear.fitted import information_criteria
+from nearfit.models.regression.counts.families import Distribution
+from nearfit.models.regression.counts.response import (
     LARGEST_PREDICTOR,
     CountPrediction,
     Response,
     target_response,
 )
-from nearfit.models.counts.solver import solve
-from nearfit.models.filters.background import Background, needs_locations, target_columns
-from nearfit.models.filters.smoothing import PenalisedSpace
-from nearfit.models.linear.fitted import information_criteria
-from nearfit.models.linear.regressors import INTERCEPT, Regressors
+from nearfit.models.regression.counts.solver import solve
+from nearfit.models.regression.filters.background import Background, needs_locations, target_columns
+from nearfit.models.regression.filters.smoothing import PenalisedSpace
+from nearfit.models.regression.regressors import INTERCEPT, Regressors
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Targets
-from nearfit.stats import covariance
-from nearfit.stats.inference import LEVEL, Estimate, Test
+from nearfit.stats import covariance_old as covariance
+from nearfit.stats.inference import LEVEL, Quantity, Test
 
 if TYPE_CHECKING:
     from nearfit.models.counts.models import CountModel
@@ -145,13 +145,13 @@ class CountFit(Fitted):
         """Of gamma, followed by beta."""
         return self._covariance(self.errors)
 
-    def _combination(self, value: float, gradient: Floats) -> Estimate:
+    def _combination(self, value: float, gradient: Floats) -> Quantity:
         se = np.sqrt(max(float(gradient @ self.covariance @ gradient), 0))
-        return Estimate.wald(
+        return Quantity.wald(
             value, se, None if self.errors == "classical" else self.space.residual_df
         )
 
-    def _linear(self, weights: Floats) -> Estimate:
+    def _linear(self, weights: Floats) -> Quantity:
         gradient = np.pad(weights, (len(self.gamma), 0))
         return self._combination(float(weights @ self.beta), gradient)
 
@@ -215,7 +215,7 @@ class CountFit(Fitted):
             notes=(*notes, *self.model.filter_notes(self.background)),
         )
 
-    def _ratios(self, coefficients: dict[str, Estimate]) -> dict[str, Estimate]:
+    def _ratios(self, coefficients: dict[str, Quantity]) -> dict[str, Quantity]:
         """``total.x`` is for a change both in a place and in its neighbours."""
         logs = {name: e for name, e in coefficients.items() if INTERCEPT not in name.split(".")}
         own, unit = self.regressors.own, np.eye(len(self.scaled))
@@ -225,10 +225,10 @@ class CountFit(Fitted):
                 logs[f"total.{own[j]}"] = self._linear(unit[j] + reach * unit[place])
         return {name: _exponentiated(estimate) for name, estimate in logs.items()}
 
-    def _theta(self) -> Estimate | None:
+    def _theta(self) -> Quantity | None:
         if self.theta is None:
             return None
-        log = Estimate.wald(np.log(self.theta), self.distribution.theta_se / self.theta)
+        log = Quantity.wald(np.log(self.theta), self.distribution.theta_se / self.theta)
         return replace(_exponentiated(log), p=None)
 
     def _statistics(self) -> dict[str, float]:
@@ -310,8 +310,8 @@ class CountFit(Fitted):
         return Diagnostics(tests=tests, notes=tuple(notes))
 
 
-def _exponentiated(log: Estimate) -> Estimate:
+def _exponentiated(log: Quantity) -> Quantity:
     if log.se is None or log.low is None or log.high is None:
-        return Estimate(float(np.exp(min(log.estimate, 700))))
+        return Quantity(float(np.exp(min(log.estimate, 700))))
     value, low, high = np.exp(np.minimum([log.estimate, log.low, log.high], 700)).tolist()
-    return Estimate(value, value * log.se, log.p, low, high)
+    return Quantity(value, value * log.se, log.p, low, high)

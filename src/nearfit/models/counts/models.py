@@ -7,11 +7,11 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.counts.fitted import CountFit
-from nearfit.models.counts.response import Response, read_response
-from nearfit.models.counts.solver import Solution, Unbounded, solve
-from nearfit.models.filters.background import Background, Filtered
-from nearfit.models.filters.smoothing import standardising, widened
-from nearfit.models.linear.regressors import INTERCEPT, Regressors
+from nearfit.models.regression.counts.response import Response, read_response
+from nearfit.models.regression.counts.solver import Solution, Unbounded, solve
+from nearfit.models.regression.filters.background import Background, Filtered
+from nearfit.models.regression.filters.smoothing import standardising, widened
+from nearfit.models.regression.regressors import INTERCEPT, Regressors
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.sample import Sample
 

@@ -18,13 +18,13 @@ from nearfit.models.linear.fitted import (
     total_squares,
     weigh,
 )
-from nearfit.models.linear.influence import decisive_rows
 from nearfit.models.linear.information import information_covariance
 from nearfit.models.linear.likelihood import Concentrated
-from nearfit.models.linear.regressors import choose_regressors, linked_graph
+from nearfit.models.regression.checks.influence import decisive_rows
+from nearfit.models.regression.regressors import choose_regressors, linked_graph
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.system import Peak
+from nearfit.numerics.sparse.system import Peak
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import ColumnSplit, Split, parse_split
 from nearfit.stats import residual_tests
@@ -155,7 +155,9 @@ class Penalisable(Autoregressive):
     def fit(self, sample: Sample) -> LinearFit:
         if self.penalty is None:
             return super().fit(sample)
-        from nearfit.models.penalised.fitted import fit_penalised  # It is written in these terms.
+        from nearfit.models.regression.penalised.fitted import (
+            fit_penalised,  # It is written in these terms.
+        )
 
         return fit_penalised(self, sample.of_full_rank() if self.strength == 0 else sample)
 

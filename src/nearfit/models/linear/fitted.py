@@ -9,12 +9,12 @@ import numpy as np
 from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted
-from nearfit.models.linear.regressors import Regressors
+from nearfit.models.regression.regressors import Regressors
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -120,17 +120,17 @@ class LinearFit(Fitted):
     def _unfilter(self, values: Floats) -> Floats:
         return values - self.lam * self.sample.graph.lag(values) if self.lam else values
 
-    def combination(self, value: float, gradient: Floats) -> Estimate:
+    def combination(self, value: float, gradient: Floats) -> Quantity:
         """Inference for a function of the parameters, from its value and its gradient."""
         variance = max(float(gradient @ self.covariance @ gradient), 0.0)
-        return Estimate.wald(value, np.sqrt(variance), self.df)
+        return Quantity.wald(value, np.sqrt(variance), self.df)
 
     @cached_property
-    def estimates(self) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
+    def estimates(self) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
         """The coefficients and the spatial parameters, with their inference."""
         values = [*self.beta, *self.spatial.values()]
         errors = np.sqrt(np.maximum(np.diag(self.covariance), 0))
-        found = [Estimate.wald(v, se, self.df) for v, se in zip(values, errors, strict=True)]
+        found = [Quantity.wald(v, se, self.df) for v, se in zip(values, errors, strict=True)]
         k = len(self.beta)
         return (
             dict(zip(self.regressors.names, found[:k], strict=True)),

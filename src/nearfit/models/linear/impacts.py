@@ -12,11 +12,11 @@ import numpy as np
 from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError, suggestion
 from nearfit.models.linear.fitted import LinearFit
-from nearfit.models.linear.probes import probe_blocks
-from nearfit.models.linear.regressors import slope_columns
+from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.summary import Impact
 from nearfit.numerics.arrays import Floats
-from nearfit.stats.inference import Estimate
+from nearfit.numerics.sparse.signs import probe_blocks
+from nearfit.stats.inference import Quantity
 
 MOST_ORDERS = 20
 # Rows times probes for the diagonal of G: exact up to 1,000 rows.
@@ -155,7 +155,7 @@ def _impact(fit: LinearFit, columns: list[int], own: float | Floats, reach: _Rea
     beta, theta = (part[columns] for part in fit.regressors.split(fit.beta))
     lagged = list(fit.regressors.lagged)
 
-    def linearised(own: float | Floats, mean: float | Floats, slope: float | Floats) -> Estimate:
+    def linearised(own: float | Floats, mean: float | Floats, slope: float | Floats) -> Quantity:
         by_beta, by_theta = np.zeros((2, len(fit.regressors.own)))
         by_beta[columns], by_theta[columns] = own + rho * mean, mean
         gradient = np.zeros(len(fit.covariance))

@@ -9,7 +9,6 @@ import pandas as pd
 
 from nearfit.errors import DataError
 from nearfit.models.counts.events import rate_events, rate_population
-from nearfit.models.filters.background import Filtered
 from nearfit.models.linear import impacts
 from nearfit.models.linear.fitted import (
     LinearFit,
@@ -20,8 +19,9 @@ from nearfit.models.linear.fitted import (
     total_squares,
     weigh,
 )
-from nearfit.models.linear.influence import decisive_rows
-from nearfit.models.linear.regressors import (
+from nearfit.models.regression.checks.influence import decisive_rows
+from nearfit.models.regression.filters.background import Filtered
+from nearfit.models.regression.regressors import (
     INTERCEPT,
     Regressors,
     choose_regressors,
@@ -33,8 +33,10 @@ from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.least_squares import ColumnSpace, new_directions
 from nearfit.resampling.ranges import residual_variogram
 from nearfit.resampling.sample import Sample
-from nearfit.stats import conley, covariance, residual_tests, scpc
-from nearfit.stats.inference import Estimate, Test
+from nearfit.stats import covariance_old as covariance
+from nearfit.stats import residual_tests
+from nearfit.stats.covariance import conley, scpc
+from nearfit.stats.inference import Quantity, Test
 
 _WHITE_KIND = {"robust": 1, "hc0": 0, "hc1": 1, "hc2": 2, "hc3": 3}
 _FEW_CLUSTERS = 30
@@ -107,7 +109,9 @@ class OLS(Filtered):
         )
         if self.filter == "none":
             return plain
-        from nearfit.models.filters.least_squares import add_filter  # It extends this module.
+        from nearfit.models.regression.filters.least_squares import (
+            add_filter,  # It extends this module.
+        )
 
         return add_filter(plain)
 
@@ -155,13 +159,13 @@ class LeastSquaresFit(LinearFit):
             return covariance.sandwich(self.space, self._components.meat(self._scores))
         return self.sigma2 * self.space.inverse_gram
 
-    def combination(self, value: float, gradient: Floats) -> Estimate:
+    def combination(self, value: float, gradient: Floats) -> Quantity:
         if self.model.errors != "scpc":
             return super().combination(value, gradient)
         return self._components.regression(value, gradient, self.space, self.innovations)
 
     @cached_property
-    def estimates(self) -> tuple[dict[str, Estimate], dict[str, Estimate]]:
+    def estimates(self) -> tuple[dict[str, Quantity], dict[str, Quantity]]:
         found = map(self.combination, self.beta, np.eye(len(self.beta)))
         return dict(zip(self.regressors.names, found, strict=True)), {}
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.linear.fitted import LinearFit
-from nearfit.models.linear.joined import Alone, Joining, Parameters, Together
+from nearfit.models.regression.prediction.joined import Alone, Joining, Parameters, Together
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.threads import in_chunks
 from nearfit.resampling.graphs import prediction_graph

@@ -7,9 +7,9 @@ from scipy import linalg
 
 from nearfit.models.linear.fitted import LinearFit, weigh
 from nearfit.models.linear.information import lag_signal
-from nearfit.models.linear.probes import probe_blocks
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
+from nearfit.numerics.sparse.signs import probe_blocks
 from nearfit.stats.inference import Test
 from nearfit.stats.residual_tests import NO_AUTOCORRELATION, moran_index, moran_scale
 

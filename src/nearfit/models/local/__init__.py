@@ -1,1 +1,1 @@
-"""One regression for each target, on the rows near it."""
+"""A fit for every place: GWR, cohorts and nearest neighbours."""

@@ -9,10 +9,10 @@ import numpy as np
 from nearfit.models.linear import impacts
 from nearfit.models.linear.autoregressive import Durbin, DurbinError
 from nearfit.models.linear.fitted import LinearFit
-from nearfit.models.linear.influence import decisive_rows
-from nearfit.models.linear.regressors import Regressors, choose_regressors, linked_graph
 from nearfit.models.moments.equation import Equation
 from nearfit.models.moments.instruments import ByMoments, cautions, error_notes, moment_figures
+from nearfit.models.regression.checks.influence import decisive_rows
+from nearfit.models.regression.regressors import Regressors, choose_regressors, linked_graph
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample

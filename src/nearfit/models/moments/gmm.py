@@ -13,10 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from nearfit.errors import DataError
-from nearfit.models.moments.conditions import Conditions
 from nearfit.models.moments.equation import Equation, classical_meat, white_meat
 from nearfit.models.moments.fitted import MomentFit, equation_of, regressors_of
 from nearfit.models.moments.instruments import ByMoments, Instrumented, checked
+from nearfit.models.regression.estimators.conditions import Conditions
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.sample import Sample
 from nearfit.stats.inference import Test

@@ -11,9 +11,9 @@ from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.linear.fitted import require_residual_variation
-from nearfit.models.linear.regressors import INTERCEPT, columns_of
 from nearfit.models.moments.equation import Equation
 from nearfit.models.newdata import with_sources
+from nearfit.models.regression.regressors import INTERCEPT, columns_of
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.least_squares import ColumnSpace, new_directions
 from nearfit.resampling.sample import Sample

@@ -16,12 +16,12 @@ from nearfit.models.moments.equation import (
 )
 from nearfit.models.moments.fitted import MomentFit, equation_of, regressors_of
 from nearfit.models.moments.instruments import Instrumented, checked
-from nearfit.models.moments.matrices import LagMatrix
+from nearfit.models.regression.matrices import LagMatrix
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.ranges import residual_variogram
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
-from nearfit.stats.conley import spatial_meat
+from nearfit.stats.covariance.conley import spatial_meat
 from nearfit.stats.inference import Test
 
 

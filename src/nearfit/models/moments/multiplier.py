@@ -8,9 +8,9 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import ArpackError, eigs, gmres
 
 from nearfit.errors import DataError
-from nearfit.models.linear.probes import probe_blocks
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.spectrum import Spectrum
+from nearfit.numerics.sparse.signs import probe_blocks
+from nearfit.numerics.sparse.spectrum import Spectrum
 
 EXACT_ROWS = 1_000
 _DENSE_EIGENVALUES = 300

@@ -10,17 +10,17 @@ from nearfit.errors import DataError
 from nearfit.models.base import Fitted
 from nearfit.models.linear.fitted import LinearFit
 from nearfit.models.linear.predict import join_targets, targets_at_once
-from nearfit.models.linear.regressors import (
-    INTERCEPT,
-    choose_regressors,
-    linked_graph,
-    slope_columns,
-)
 from nearfit.models.moments.equation import Equation, anselin_kelejian
 from nearfit.models.moments.fitted import OUT_OF_RANGE, stand_in
 from nearfit.models.moments.instruments import cautions, checked, error_notes, moment_figures
 from nearfit.models.moments.lag import LagIV, residual_variance
 from nearfit.models.moments.multiplier import Multiplier
+from nearfit.models.regression.regressors import (
+    INTERCEPT,
+    choose_regressors,
+    linked_graph,
+    slope_columns,
+)
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.least_squares import new_directions
@@ -29,7 +29,7 @@ from nearfit.resampling.graphs import prediction_graph
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.stats import residual_tests
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 # A lagged column: the positions of its matrix and of the formula's column.
 Pair = tuple[int, int]
@@ -158,7 +158,7 @@ class SeveralLagsFit(Fitted):
     def summarise(self) -> Summary:
         errors = np.sqrt(np.maximum(np.diag(self.covariance), 0))
         found = [
-            (name, Estimate.wald(value, se))
+            (name, Quantity.wald(value, se))
             for (name, value), se in zip(self.parameters().items(), errors, strict=True)
         ]
         count = len(self.views)
@@ -192,7 +192,7 @@ class SeveralLagsFit(Fitted):
         lags = sorted({j for j, column in self.lagged if names[column] != INTERCEPT})
         direct, total = self.multiplier.reach(lags, self.residuals)
 
-        def linearised(term: int, reach: Floats) -> Estimate:
+        def linearised(term: int, reach: Floats) -> Quantity:
             own = [(at, j) for at, (j, c) in enumerate(self.lagged, len(names)) if c == term]
             positions = [term, *(at for at, _ in own)]
             reach = reach[[0, *(1 + lags.index(j) for _, j in own)]]
@@ -200,7 +200,7 @@ class SeveralLagsFit(Fitted):
             gradient = np.zeros(len(self.delta))
             gradient[positions], gradient[-len(slopes) :] = reach[:, 0], slopes
             variance = float(gradient @ self.covariance @ gradient)
-            return Estimate.wald(value, max(variance, 0.0) ** 0.5)
+            return Quantity.wald(value, max(variance, 0.0) ** 0.5)
 
         return {
             names[term]: Impact(*(linearised(term, r) for r in (direct, total - direct, total)))

@@ -10,11 +10,11 @@ from nearfit.errors import DataError
 from nearfit.models.linear import impacts
 from nearfit.models.linear.autoregressive import estimation_notes
 from nearfit.models.linear.fitted import LinearFit, gaussian_loglik, information_criteria
-from nearfit.models.linear.regressors import INTERCEPT, slope_columns
 from nearfit.models.panel import checks, inference
 from nearfit.models.panel.effects import WORDS, Effects
 from nearfit.models.panel.likelihood import Correction, keeps_span, whitened_effects
 from nearfit.models.panel.predict import predict
+from nearfit.models.regression.regressors import INTERCEPT, slope_columns
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearfit.models.linear.information import lag_signal
-from nearfit.models.linear.regressors import row_sums_vary
+from nearfit.models.regression.regressors import row_sums_vary
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.space.links import membership
 

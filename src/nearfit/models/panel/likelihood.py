@@ -8,9 +8,9 @@ from scipy import linalg, sparse
 
 from nearfit.models.linear.fitted import gaussian_loglik
 from nearfit.models.linear.likelihood import Concentrated
-from nearfit.models.linear.regressors import row_sums_vary
 from nearfit.models.panel.effects import Effects
 from nearfit.models.panel.within import Within
+from nearfit.models.regression.regressors import row_sums_vary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import compress
 from nearfit.resampling.sample import Sample

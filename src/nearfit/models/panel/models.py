@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.linear.fitted import gaussian_loglik
-from nearfit.models.linear.regressors import linked_graph
 from nearfit.models.panel.effects import WORDS, Kind
 from nearfit.models.panel.fitted import PanelFit
 from nearfit.models.panel.likelihood import Correction, maximise
 from nearfit.models.panel.within import Within, within
+from nearfit.models.regression.regressors import linked_graph
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.resampling.sample import Sample
 

@@ -12,10 +12,10 @@ import pandas as pd
 
 from nearfit.data.dates import parse_times
 from nearfit.errors import DataError
-from nearfit.models.linear.regressors import INTERCEPT
 from nearfit.models.panel.inference import sums_by
+from nearfit.models.regression.regressors import INTERCEPT
 from nearfit.numerics.arrays import Bools, Floats, Ints
-from nearfit.numerics.system import SpatialSystem
+from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.space import align

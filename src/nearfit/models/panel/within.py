@@ -6,7 +6,8 @@ import numpy as np
 
 from nearfit.data.checks import require_full_rank
 from nearfit.errors import DataError
-from nearfit.models.linear.regressors import (
+from nearfit.models.panel.effects import WORDS, Effects, Kind
+from nearfit.models.regression.regressors import (
     INTERCEPT,
     Regressors,
     columns_of,
@@ -14,7 +15,6 @@ from nearfit.models.linear.regressors import (
     row_sums_vary,
     slope_columns,
 )
-from nearfit.models.panel.effects import WORDS, Effects, Kind
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.least_squares import new_directions
 from nearfit.resampling.sample import Sample

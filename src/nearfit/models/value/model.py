@@ -11,7 +11,7 @@ from nearfit.data import cells
 from nearfit.data.dates import Times, parse_times
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.features.widen import free_names, widened_sample, widened_targets
+from nearfit.models.learners.features.widen import free_names, widened_sample, widened_targets
 from nearfit.models.summary import Summary
 from nearfit.models.value.index import PriceIndex
 from nearfit.models.value.screening import screen

@@ -12,9 +12,9 @@ from nearfit.data import cells
 from nearfit.data.places import has_geometry
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.regressor import IN_SAMPLE
+from nearfit.models.learners.regressor import IN_SAMPLE
+from nearfit.models.learners.trees.parcels import ParcelForest
 from nearfit.models.summary import Summary
-from nearfit.models.trees.parcels import ParcelForest
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.threads import each
 from nearfit.resampling.conformal import Calibration, placeless_calibration

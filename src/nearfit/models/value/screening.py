@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from nearfit.data import cells
-from nearfit.models.auto.traits import Ridge, leaf_rows
-from nearfit.models.regressor import features
-from nearfit.models.trees.boosting import boost_standardised
+from nearfit.models.learners.auto.traits import Ridge, leaf_rows
+from nearfit.models.learners.regressor import features
+from nearfit.models.learners.trees.boosting import boost_standardised
 from nearfit.models.value.index import PriceIndex
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.threads import each

@@ -17,7 +17,7 @@ _COLUMNS = {"weight_near": "Near", "weight_far": "Far", "r2_near": "r2 near", "r
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    details = result.summary.details
+    details = result.summarised.details
     members = details["members"] | {"auto": details["held_out"]}
     rows = [
         Row(

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from nearfit.models.car.counts import CountCARFit
+from nearfit.models.process.car.counts import CountCARFit
 from nearfit.models.result import Result
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.car_sampler import CHAINS
+from nearfit.numerics.sampling.car_sampler import CHAINS
 from nearfit.report import colours
 from nearfit.report.describe.maps import Atlas
 from nearfit.report.document import Block, Column, Figure, Paragraph, Row, Section, Table

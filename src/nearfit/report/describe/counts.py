@@ -11,14 +11,14 @@ from nearfit.report.describe.maps import Atlas
 from nearfit.report.document import Block, Column, Figure, Finding, Paragraph, Row, Section, Table
 from nearfit.report.figures import Drawing, Map
 from nearfit.report.wording import interval, number, p_value
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 _RATIOS = {"rate_ratios": ("Rate ratio", "rate"), "odds_ratios": ("Odds ratio", "odds")}
 _LOG_EDGES = np.array([-6, -3, -1, 1, 3, 6]) / 4
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    details = result.summary.details
+    details = result.summarised.details
     warning = getattr(result.state, "warning", None)
     caution = [Finding("Use with caution", warning, (), warning=True)] if warning else []
     effects: list[Block] = [
@@ -34,7 +34,7 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
     ]
 
 
-def _ratio_table(ratios: Mapping[str, Estimate], title: str, what: str) -> Table:
+def _ratio_table(ratios: Mapping[str, Quantity], title: str, what: str) -> Table:
     rows = [
         Row([term, number(e.estimate), p_value(e.p), interval(e.low, e.high)])
         for term, e in ratios.items()
@@ -46,7 +46,7 @@ def _ratio_table(ratios: Mapping[str, Estimate], title: str, what: str) -> Table
     return Table(columns, rows, note=note)
 
 
-def _events_table(events: Mapping[str, Estimate]) -> Table:
+def _events_table(events: Mapping[str, Quantity]) -> Table:
     return estimate_table(
         ["Variable"],
         [Row([name, *estimate_cells(e)]) for name, e in events.items()],
@@ -57,14 +57,14 @@ def _events_table(events: Mapping[str, Estimate]) -> Table:
     )
 
 
-def _theta_sentence(theta: Estimate) -> str:
+def _theta_sentence(theta: Quantity) -> str:
     span = interval(theta.low, theta.high, 3)
     within = f" (95% interval {span})" if span else ""
     return f"The variance is mean + mean^2 / theta, with theta {number(theta.estimate)}{within}."
 
 
 def _background(result: Result, atlas: Atlas) -> list[Block]:
-    found = result.summary.details["filter"]
+    found = result.summarised.details["filter"]
     if not found["terms"]:
         return [Paragraph("The filter found no pattern to take up, so it added no terms.")]
     terms = f"{found['terms']} term{'s' * (found['terms'] > 1)}"
@@ -79,7 +79,7 @@ def _background(result: Result, atlas: Atlas) -> list[Block]:
 
 def _map(result: Result, atlas: Atlas) -> Drawing:
     values = result.state.local_terms()["background"][atlas.shapes.positions]
-    what = next((w for key, (_, w) in _RATIOS.items() if key in result.summary.details), None)
+    what = next((w for key, (_, w) in _RATIOS.items() if key in result.summarised.details), None)
     if what is None:
         panel = Map(atlas.shapes, values, colours.diverging(values, float(values.std())))
         caption = "What place adds to the outcome: red lies above what the terms explain."

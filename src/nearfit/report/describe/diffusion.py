@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nearfit.models.diffusion.model import DriftDiffusionFit
-from nearfit.models.linear.regressors import INTERCEPT
+from nearfit.models.process.diffusion.model import DriftDiffusionFit
+from nearfit.models.process.temporal.over import OverFit
+from nearfit.models.regression.regressors import INTERCEPT
 from nearfit.models.result import Result
-from nearfit.models.temporal.over import OverFit
 from nearfit.report import colours
 from nearfit.report.describe.maps import Atlas
 from nearfit.report.describe.over import axis_of, path_blocks
@@ -25,7 +25,7 @@ _LITTLE = 0.1  # of the drift's mean absolute error
 def sections(result: Result, atlas: Atlas) -> list[Section]:
     state = result.state
     assert isinstance(state, DriftDiffusionFit)
-    fit, verdicts = result.summary.fit, _verdicts(state)
+    fit, verdicts = result.summarised.fit, _verdicts(state)
     sentence = (
         f"The drift alone has an r2 of {fit['r2_drift']:.3f}. With diffusion it is "
         f"{fit['r2']:.3f}, each row's diffusion being predicted from other rows."
@@ -54,7 +54,7 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
 
 
 def _beside(result: Result, state: DriftDiffusionFit, second: OverFit) -> Section:
-    summary, fixed = result.summary, state.fixed_effects
+    summary, fixed = result.summarised, state.fixed_effects
     assert fixed is not None
     kind = summary.details["fixed_effects"]["effects"]
     drift = {term: estimate.estimate for term, estimate in summary.coefficients.items()}

@@ -17,7 +17,7 @@ from nearfit.report.document import (
 from nearfit.report.figures import Chart, Drawing, Line, Points
 from nearfit.report.shapes import MAX_POINTS, Window, thinned
 from nearfit.report.wording import p_value
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.workflows.ecological import Ecological
 
 _MOST_LINES = 150
@@ -69,7 +69,7 @@ def _rates(found: Ecological) -> Table:
     # A rare outcome needs more decimals.
     style = f".{max(3, 2 - int(np.floor(np.log10(min(share, 1 - share)))))}f"
 
-    def estimated(label: str, *estimates: Estimate) -> list[Row]:
+    def estimated(label: str, *estimates: Quantity) -> list[Row]:
         ends = [f"{e.low:{style}} to {e.high:{style}}" for e in estimates]
         return [
             Row([label, *(f"{e.estimate:{style}}" for e in estimates), ""][:4]),

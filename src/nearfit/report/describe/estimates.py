@@ -9,7 +9,7 @@ from nearfit.models.result import Result
 from nearfit.report.describe.variogram import distance_unit
 from nearfit.report.document import Column, Row, Table
 from nearfit.report.wording import STAR_KEY, interval, number, p_value, stars
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 _ESTIMATE_COLUMNS = (Column("Estimate"), Column("SE"), Column("p"), Column("95% interval"))
 
@@ -44,7 +44,7 @@ _SPATIAL_MEANINGS = {
 }
 
 
-def estimate_cells(e: Estimate) -> list[str]:
+def estimate_cells(e: Quantity) -> list[str]:
     return [number(e.estimate), number(e.se, 3), p_value(e.p), interval(e.low, e.high, 3)]
 
 
@@ -58,7 +58,7 @@ def estimate_table(
     return Table(list(compress(columns, kept)), rows, title, note)
 
 
-def stacked_rows(label: str, estimates: list[Estimate | None], ruled: bool = False) -> list[Row]:
+def stacked_rows(label: str, estimates: list[Quantity | None], ruled: bool = False) -> list[Row]:
     """Estimates with their stars, over their standard errors in brackets."""
     above = [number(e.estimate) + stars(e.p) if e else "" for e in estimates]
     below = [f"({number(e.se, 3)})" if e and number(e.se) else "" for e in estimates]
@@ -68,16 +68,16 @@ def stacked_rows(label: str, estimates: list[Estimate | None], ruled: bool = Fal
 
 def fit_facts(result: Result) -> list[tuple[str, str]]:
     r2 = "Pseudo r2" if _is_pseudo(result) else _fit_label("r2")
-    if "scored" in result.summary.details:
-        r2 = f"{r2} ({result.summary.scored})"
+    if "scored" in result.summarised.details:
+        r2 = f"{r2} ({result.summarised.scored})"
     return [
         (r2 if key == "r2" else _fit_label(key), _fit(key, value))
-        for key, value in result.summary.fit.items()
+        for key, value in result.summarised.fit.items()
     ]
 
 
 def coefficient_table(result: Result) -> Table:
-    summary = result.summary
+    summary = result.summarised
     rows = [
         Row([term, *estimate_cells(estimate)], ruled=part is summary.spatial and place == 0)
         for part in (summary.coefficients, summary.spatial)
@@ -88,15 +88,19 @@ def coefficient_table(result: Result) -> Table:
 
 def ranking(models: Mapping[str, Result]) -> Table:
     """A row for each model, from the lowest AIC to the highest."""
-    aic = {name: fit.summary.fit["aic"] for name, fit in models.items() if "aic" in fit.summary.fit}
-    spatial = list(dict.fromkeys(key for fit in models.values() for key in fit.summary.spatial))
+    aic = {
+        name: fit.summarised.fit["aic"]
+        for name, fit in models.items()
+        if "aic" in fit.summarised.fit
+    }
+    spatial = list(dict.fromkeys(key for fit in models.values() for key in fit.summarised.spatial))
     kinds, rows = _likelihoods(models.values()), list[Row]()
     for kind in kinds:
         alike = sorted(
-            (n for n in aic if models[n].summary.likelihood == kind), key=aic.__getitem__
+            (n for n in aic if models[n].summarised.likelihood == kind), key=aic.__getitem__
         )
         for name in alike:
-            summary = models[name].summary
+            summary = models[name].summarised
             own = {key: f"{estimate.estimate:.3f}" for key, estimate in summary.spatial.items()}
             figures = [_fit(key, summary.fit.get(key)) for key in _COMPARED_FIT]
             behind = _fit("aic", aic[name] - aic[alike[0]])
@@ -119,14 +123,14 @@ def side_by_side(
     """The table of a paper: a column for each model."""
     results = list(models.values())
 
-    def stacked(part: Callable[[Result], dict[str, Estimate]], ruled: bool) -> Iterable[Row]:
+    def stacked(part: Callable[[Result], dict[str, Quantity]], ruled: bool) -> Iterable[Row]:
         for place, term in enumerate(dict.fromkeys(t for fit in results for t in part(fit))):
             estimates = [part(fit).get(term) for fit in results]
             yield from stacked_rows(term, estimates, ruled and place == 0)
 
     rows = [
-        *stacked(lambda fit: fit.summary.coefficients, ruled=False),
-        *stacked(lambda fit: fit.summary.spatial, ruled=True),
+        *stacked(lambda fit: fit.summarised.coefficients, ruled=False),
+        *stacked(lambda fit: fit.summarised.spatial, ruled=True),
         Row(["n", *(f"{fit.n:,}" for fit in results)], ruled=True),
         *_fit_rows(results),
     ]
@@ -149,7 +153,7 @@ def side_by_side(
 def _fit_rows(results: list[Result]) -> Iterable[Row]:
     """Figures that cannot be compared share no row, such as an r2 that saw its outcomes and one
     that did not, or the likelihoods of a density and of counts."""
-    summaries, kinds = [fit.summary for fit in results], _likelihoods(results)
+    summaries, kinds = [fit.summarised for fit in results], _likelihoods(results)
     for key, kind in product(("loglik", "aic"), kinds):
         cells = [_fit(key, one.fit.get(key)) if one.likelihood == kind else "" for one in summaries]
         yield Row([_fit_label(key) + (f" ({kind})" if len(kinds) > 1 else ""), *cells])
@@ -160,14 +164,16 @@ def _fit_rows(results: list[Result]) -> Iterable[Row]:
 
 
 def _likelihoods(results: Iterable[Result]) -> list[str]:
-    return list(dict.fromkeys(f.summary.likelihood for f in results if "aic" in f.summary.fit))
+    return list(
+        dict.fromkeys(f.summarised.likelihood for f in results if "aic" in f.summarised.fit)
+    )
 
 
 def _error_kinds(models: Mapping[str, Result]) -> list[str]:
     """Models' defaults differ, and their errors can differ threefold for that alone."""
     kinds: dict[str, list[str]] = {}
     for name, fit in models.items():
-        if any(estimate.se is not None for estimate in fit.summary.coefficients.values()):
+        if any(estimate.se is not None for estimate in fit.summarised.coefficients.values()):
             kinds.setdefault(_error_words(fit), []).append(name)
     if set(kinds) == {"classical"}:
         return []
@@ -175,7 +181,7 @@ def _error_kinds(models: Mapping[str, Result]) -> list[str]:
 
 
 def _error_words(fit: Result) -> str:
-    details = fit.summary.details
+    details = fit.summarised.details
     kind = details.get("errors") or ("posterior" if "mcmc" in details else "classical")
     if kind != "cluster":
         return _ERROR_WORDS.get(kind, kind)
@@ -184,12 +190,12 @@ def _error_words(fit: Result) -> str:
 
 
 def _glossary(results: list[Result]) -> Iterable[str]:
-    if any(term.startswith("lag.") for fit in results for term in fit.summary.coefficients):
+    if any(term.startswith("lag.") for fit in results for term in fit.summarised.coefficients):
         yield "lag.x is the neighbours' x, weighted (Wx)."
-    spatial = {name.partition(".")[0] for fit in results for name in fit.summary.spatial}
+    spatial = {name.partition(".")[0] for fit in results for name in fit.summarised.spatial}
     yield from (meaning for name, meaning in _SPATIAL_MEANINGS.items() if name in spatial)
-    fields = (fit for fit in results if "range" in fit.summary.spatial and fit.sample.places)
-    if field := next((fit for fit in fields if "axes" not in fit.summary.details), None):
+    fields = (fit for fit in results if "range" in fit.summarised.spatial and fit.sample.places)
+    if field := next((fit for fit in fields if "axes" not in fit.summarised.details), None):
         yield f"range is in {distance_unit(field.sample)}."
     if "rho" in spatial:
         yield "Beside rho a coefficient is not an effect: read the impacts."
@@ -197,7 +203,8 @@ def _glossary(results: list[Result]) -> Iterable[str]:
 
 def _is_pseudo(result: Result) -> bool:
     return (
-        bool(result.summary.spatial.keys() & _SPATIAL_MEANINGS) and "loglik" in result.summary.fit
+        bool(result.summarised.spatial.keys() & _SPATIAL_MEANINGS)
+        and "loglik" in result.summarised.fit
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.models.temporal.ruler import DAYS_A_YEAR
+from nearfit.models.process.temporal.ruler import DAYS_A_YEAR
 from nearfit.numerics.arrays import Floats
 from nearfit.report.colours import BLUE, GREY, INK, ORANGE
 from nearfit.report.document import Bullets, Column, Document, Facts, Figure, Row, Section, Table

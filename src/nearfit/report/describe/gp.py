@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearfit.models.gp.fitted import FieldFit
+from nearfit.models.process.gp.fitted import FieldFit
 from nearfit.models.result import Result
 from nearfit.report import colours
 from nearfit.report.describe.maps import Atlas

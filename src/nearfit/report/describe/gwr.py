@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from nearfit.models.gwr.fitted import VARIES, LocalFit
+from nearfit.models.local.gwr.fitted import VARIES, LocalFit
 from nearfit.models.result import Result
 from nearfit.numerics.arrays import Floats
 from nearfit.report import colours
@@ -47,7 +47,7 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
 def _spread_table(result: Result) -> Table:
     rows = [
         Row([name, *(number(spread[key], 3) for key in _SPREAD)])
-        for name, spread in result.summary.details["local_coefficients"].items()
+        for name, spread in result.summarised.details["local_coefficients"].items()
     ]
     columns = [Column(title, secondary=key in ("q1", "q3")) for key, title in _SPREAD.items()]
     note = "How the estimates spread over the sites. This is not a confidence interval."
@@ -55,7 +55,7 @@ def _spread_table(result: Result) -> Table:
 
 
 def _evidence_table(result: Result, fit: LocalFit) -> Table:
-    spreads, rows = result.summary.details["local_coefficients"], []
+    spreads, rows = result.summarised.details["local_coefficients"], []
     for (name, spread), bandwidth in zip(spreads.items(), fit.bandwidths, strict=True):
         test = result.diagnostics.tests.get(VARIES + name)
         cells = [

@@ -12,7 +12,7 @@ from nearfit.report.describe.estimates import estimate_cells, estimate_table, st
 from nearfit.report.document import Block, Column, Figure, Paragraph, Row, Table
 from nearfit.report.figures import Drawing, Intervals
 from nearfit.report.wording import STAR_KEY, interval
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 _KINDS = ("direct", "indirect", "total")
 _KIND_COLUMNS = [Column(kind.capitalize()) for kind in _KINDS]
@@ -31,7 +31,7 @@ def impact_blocks(result: Result) -> list[Block]:
         return [Paragraph(str(refusal))]
     if not impacts:
         return []
-    spills = bool(result.summary.impacts)
+    spills = bool(result.summarised.impacts)
     kinds = _KINDS if spills else ("total",)
     bars = _have_intervals(impact.total for impact in impacts.values())
     title = "Impacts with 95% intervals" if bars else "Impacts"
@@ -66,7 +66,7 @@ def totals_figure(models: Mapping[str, Result]) -> Figure:
     """Total impacts, which unlike coefficients mean the same in every model."""
 
     def draw() -> Drawing:
-        groups: dict[str, dict[str, Estimate]] = {}
+        groups: dict[str, dict[str, Quantity]] = {}
         for name, result in models.items():
             try:
                 impacts = _impacts(result.impacts())
@@ -113,20 +113,20 @@ def _forest(impacts: Mapping[str, Impact], kinds: tuple[str, ...]) -> Drawing:
     return _drawing(groups)
 
 
-def _drawing(groups: dict[str, dict[str, Estimate]]) -> Drawing:
+def _drawing(groups: dict[str, dict[str, Quantity]]) -> Drawing:
     bars = _have_intervals(e for group in groups.values() for e in group.values())
     return Drawing([Intervals(groups)], _HOW_TO_READ if bars else _WITHOUT_BARS)
 
 
-def _have_intervals(estimates: Iterable[Estimate]) -> bool:
+def _have_intervals(estimates: Iterable[Quantity]) -> bool:
     return any(interval(e.low, e.high) for e in estimates)
 
 
 def _impacts(frame: pd.DataFrame) -> dict[Any, Impact]:
     """The rows of an impacts frame, keyed by its index less the last level."""
-    parts: dict[Any, dict[str, Estimate]] = {}
+    parts: dict[Any, dict[str, Quantity]] = {}
     for (*key, kind), row in frame.to_dict("index").items():
         known = {field: value for field, value in row.items() if not pd.isna(value)}
-        estimate = Estimate(**{"estimate": row["estimate"], **known})
+        estimate = Quantity(**{"estimate": row["estimate"], **known})
         parts.setdefault(key[0] if len(key) == 1 else tuple(key), {})[kind] = estimate
     return {key: Impact(**kinds) for key, kinds in parts.items()}

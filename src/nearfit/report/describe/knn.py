@@ -11,7 +11,7 @@ from nearfit.report.wording import number
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    found = result.summary.details["neighbours"]
+    found = result.summarised.details["neighbours"]
     facts = [("k", f"{found['k']:,}"), ("Kernel", found["kernel"])]
     if "place" in found:
         facts.append(("Weight of place against traits", number(found["place"], 2)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.models.local.model import LocalFit
+from nearfit.models.local.cohorts.model import LocalFit
 from nearfit.models.result import Result
 from nearfit.numerics.arrays import Floats
 from nearfit.report import colours
@@ -30,7 +30,7 @@ _NOT_A_TEST = (
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    state, found = result.state, result.summary.details["local"]
+    state, found = result.state, result.summarised.details["local"]
     assert isinstance(state, LocalFit)
     terms = list(zip(state.terms, state.fits.coefficients.T, strict=True))
     # Beside slopes the intercept is the fit where every term is zero, so it comes last.

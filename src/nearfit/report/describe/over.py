@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from nearfit.models.process.temporal.over import OverFit
+from nearfit.models.process.temporal.path import stretches
+from nearfit.models.process.temporal.ruler import DAYS_A_YEAR
+from nearfit.models.process.temporal.shapes import ShapeFit
 from nearfit.models.result import Result
-from nearfit.models.temporal.over import OverFit
-from nearfit.models.temporal.path import stretches
-from nearfit.models.temporal.ruler import DAYS_A_YEAR
-from nearfit.models.temporal.shapes import ShapeFit
 from nearfit.numerics.arrays import Floats
 from nearfit.report.colours import BLUE, GREY, ORANGE
 from nearfit.report.describe.maps import Atlas
@@ -42,7 +42,7 @@ def path_blocks(
     result: Result, state: OverFit, values: Floats, fitted: Floats, label: str
 ) -> list[Block]:
     """The means of ``values`` and of their fits along the axes, and any regimes."""
-    regimes = result.summary.details.get("regimes")
+    regimes = result.summarised.details.get("regimes")
 
     def chart(index: int) -> Chart:
         at, name = axis_of(state, index)

@@ -69,10 +69,10 @@ def _result(result: Result) -> Document:
 def _view(view: ResultView) -> Document:
     result = view.result
     atlas, models = Atlas(result), {result.model.name: result}
-    has_impacts = isinstance(result.state, LinearFit) or result.summary.impacts
+    has_impacts = isinstance(result.state, LinearFit) or result.summarised.impacts
     impacts = impact_blocks(result) if has_impacts else []
     family = family_sections(result, atlas)
-    if not result.summary.impacts:
+    if not result.summarised.impacts:
         impacts = _without_repeated_coefficients(impacts)
     if view.orders is not None:
         impacts.append(orders_table(result, view.orders))
@@ -81,7 +81,9 @@ def _view(view: ResultView) -> Document:
         impacts += [sentence] if result.sample.places is None else [sentence, figure]
     sections = [
         Section("", [Facts([*_data_facts(result), *fit_facts(result)]), *atlas.outcome_figures()]),
-        Section("Coefficients", [coefficient_table(result)] if result.summary.coefficients else []),
+        Section(
+            "Coefficients", [coefficient_table(result)] if result.summarised.coefficients else []
+        ),
         *family,
         Section("Impacts", impacts),
         Section("Tests", check_blocks(result)),
@@ -122,7 +124,7 @@ def _analysis(analysis: Analysis) -> Document:
     reach = [] if analysis.reach is None else variogram_blocks(analysis.reach, best.sample)
     secondary = set(analysis.models) - {*compared, "lag", "error", "panel-lag", "panel-error"}
     estimates = side_by_side(analysis.models, name, secondary)
-    spatial = [(key, f"{e.estimate:.3f}") for key, e in best.summary.spatial.items()]
+    spatial = [(key, f"{e.estimate:.3f}") for key, e in best.summarised.spatial.items()]
     verdicts, whole = analysis.verdicts, analysis.whole_verdicts
     sections = [
         Section(
@@ -150,7 +152,7 @@ def _count_analysis(analysis: CountAnalysis) -> Document:
     atlas = Atlas(best)
     compared = {key: models[key] for key in (next(iter(models)), name)}
     estimates = side_by_side(models, name, set(models) - set(compared))
-    ranked = [ranking(models)] if "aic" in best.summary.fit else []
+    ranked = [ranking(models)] if "aic" in best.summarised.fit else []
     sections = [
         Section("", [_finding(analysis), Facts(_data_facts(best)), *atlas.outcome_figures()]),
         Section("Models side by side", [*ranked, estimates]),

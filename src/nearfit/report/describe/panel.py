@@ -25,7 +25,7 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
 
 
 def _facts(result: Result, fit: PanelFit) -> list[tuple[str, str]]:
-    panel, setting = result.summary.details["panel"], fit.sample.setting
+    panel, setting = result.summarised.details["panel"], fit.sample.setting
     errors = {
         "cluster": f"clustered by {setting.id}",
         "classical": "from the information matrix" if fit.spatial else "classical",

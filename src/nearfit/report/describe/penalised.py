@@ -20,7 +20,7 @@ _CAPTION = (
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    found, (parameter,) = result.summary.details["penalty"], result.summary.spatial
+    found, (parameter,) = result.summarised.details["penalty"], result.summarised.spatial
     facts = [("Penalty", found["kind"]), ("Strength", number(found["strength"], 3))]
     if found["kind"] == "elastic-net":
         facts.append(("Lasso's share", f"{found['mix']:g}"))

@@ -5,7 +5,7 @@ from nearfit.report.describe.maps import Atlas
 from nearfit.report.document import Column, Figure, Row, Section, Table
 from nearfit.report.figures import Drawing, Intervals
 from nearfit.report.wording import number
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 _MEANING = (
     "Scores are out-of-fold. A weak member can earn weight by erring differently from the rest; "
@@ -14,7 +14,7 @@ _MEANING = (
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    members, fit = result.summary.details["members"], result.summary.fit
+    members, fit = result.summarised.details["members"], result.summarised.fit
     rows = [
         Row([name, f"{own['weight']:.3f}", f"{own['r2']:.3f}", number(own["rmse"])])
         for name, own in members.items()
@@ -23,7 +23,7 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
     columns = [Column("Member", numeric=False), Column("Weight"), Column("r2"), Column("RMSE")]
     bars = Intervals(
         {
-            label: {name: Estimate(own[key]) for name, own in members.items()}
+            label: {name: Quantity(own[key]) for name, own in members.items()}
             for label, key in (("Weight", "weight"), ("r2", "r2"))
         }
     )

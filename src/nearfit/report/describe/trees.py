@@ -1,12 +1,12 @@
 """What tree models and engineered features add to a report."""
 
-from nearfit.models.features.featured import FeaturedFit
+from nearfit.models.learners.features.featured import FeaturedFit
 from nearfit.models.result import Result
 from nearfit.report.describe.families import family_sections
 from nearfit.report.describe.maps import Atlas
 from nearfit.report.document import Block, Column, Facts, Figure, Paragraph, Row, Section, Table
 from nearfit.report.figures import Drawing, Intervals
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 
 _MOST_TERMS = 15
 _MEANING = (
@@ -20,12 +20,12 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
         learner = Result(state.model.learner, state.part)
         listed = Paragraph(f"Added to the formula: {', '.join(state.names)}.")
         return [*family_sections(learner, atlas), Section("Engineered features", [listed])]
-    details = result.summary.details
+    details = result.summarised.details
     shares = list(details["importance"].items())
     if len(rest := shares[_MOST_TERMS:]) > 1:
         shares[_MOST_TERMS:] = [(f"({len(rest)} others)", sum(share for _, share in rest))]
     rows = [Row([term, f"{share:.1%}"]) for term, share in shares]
-    bars = Intervals({"Share": {term: Estimate(share) for term, share in shares}})
+    bars = Intervals({"Share": {term: Quantity(share) for term, share in shares}})
     blocks: list[Block] = [
         Facts([("Trees", f"{details['trees']:,}"), ("Leaves", f"{details['leaves']:,}")]),
         Table(

@@ -13,7 +13,7 @@ from nearfit.report.figures import Chart, Drawing, Intervals, Layer, Line, Map, 
 from nearfit.report.shapes import Window, shapes_of
 from nearfit.report.wording import interval, number
 from nearfit.resampling.validation import Trial
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import rmse_by_distance
 
 _FOLD_COLOURS = ("#1f6aa5", "#e69f00", "#009e73", "#cc79a7", "#1c2530", "#56b4e9", "#d55e00")
@@ -175,7 +175,7 @@ def _forest(comparison: Comparison) -> Drawing:
     groups = {}
     for trial in _scored(comparison):
         gaps = trial.differences()
-        groups[_heading(trial)] = {model: gaps.get(model, Estimate(0.0)) for model in trial.fits}
+        groups[_heading(trial)] = {model: gaps.get(model, Quantity(0.0)) for model in trial.fits}
     return Drawing(
         [Intervals(groups)],
         "The best model of each split stands at zero. A bar is the 95% interval of another's extra "

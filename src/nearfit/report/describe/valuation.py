@@ -19,7 +19,7 @@ from nearfit.report.document import (
     Table,
 )
 from nearfit.report.wording import interval, number
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.stats.ratio_study import IAAO_RANGES
 from nearfit.workflows.valuation.disclosure import Disclosure
 from nearfit.workflows.valuation.evidence import Evidence
@@ -91,7 +91,7 @@ def document(found: Evidence) -> Document:
     return Document("Evidence for the values", found.formula, sections, "value")
 
 
-def _ends(found: Estimate | None, digits: int) -> str:
+def _ends(found: Quantity | None, digits: int) -> str:
     if found is None or found.low is None:
         return ""
     return f"{found.low:,.{digits}f} to {found.high:,.{digits}f}"

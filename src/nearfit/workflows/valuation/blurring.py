@@ -7,7 +7,7 @@ And a few exact statistics of a small group are equations that its round prices 
 import numpy as np
 
 from nearfit.numerics.arrays import Floats, Ints
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.stats.ratio_study import Ratios, ratio_study
 
 RATIO_DECIMALS, COD_DECIMALS = 2, 0
@@ -33,7 +33,7 @@ def dominated(weights: Floats, parcels: Ints) -> bool:
     return bool(squares.max() > _MOST_INFLUENCE * squares.sum())
 
 
-def middle_ratio(errors: Floats, parcels: Ints, floor: int) -> Estimate:
+def middle_ratio(errors: Floats, parcels: Ints, floor: int) -> Quantity:
     """In place of the median: the geometric mean of the middle fifth of the parcels' ratios, and
     of ``floor`` at least. The interval is Tukey and McLaughlin's, from the winsorised variance.
     """
@@ -44,21 +44,21 @@ def middle_ratio(errors: Floats, parcels: Ints, floor: int) -> Estimate:
     middle = logs[cut : n - cut]
     # A narrow middle spans one gap fewer than it has ratios; the whole sample needs no such care.
     se = np.clip(logs, middle[0], middle[-1]).std(ddof=1) * np.sqrt(n) / (len(middle) - 2 * cut / n)
-    found = Estimate.wald(middle.mean(), se, len(middle) - 1)
+    found = Quantity.wald(middle.mean(), se, len(middle) - 1)
     centre, low, high = (
         float(np.exp(found.estimate if end is None else end))
         for end in (found.estimate, found.low, found.high)
     )
-    return Estimate(centre, None, None, low, high)
+    return Quantity(centre, None, None, low, high)
 
 
-def rounded(found: Estimate, decimals: int) -> Estimate:
+def rounded(found: Quantity, decimals: int) -> Quantity:
     """Without the standard error, and with the interval rounded outwards."""
     estimate, scale = round(found.estimate, decimals) + 0.0, 10.0**decimals  # + 0.0 unsigns a zero
     if found.low is None or found.high is None:
-        return Estimate(estimate)
+        return Quantity(estimate)
     low, high = np.floor(found.low * scale) / scale, np.ceil(found.high * scale) / scale
-    return Estimate(estimate, None, None, float(low), float(high) + 0.0)
+    return Quantity(estimate, None, None, float(low), float(high) + 0.0)
 
 
 def blurred_study(values: Floats, prices: Floats, parcels: Ints, floor: int) -> Ratios | None:
@@ -69,7 +69,7 @@ def blurred_study(values: Floats, prices: Floats, parcels: Ints, floor: int) -> 
         return None
     # The PRD weighs a ratio by its price and the PRB by its log, so one mansion can make either.
     # The values judge that, since they are public and a blank then tells nothing.
-    logs, blank = np.log(values), Estimate(np.nan)
+    logs, blank = np.log(values), Quantity(np.nan)
     heavy = np.bincount(parcels - parcels.min(), values).max() > _SMALL_SHARE * values.sum()
     no_prd = heavy and dominated(values - values.mean(), parcels)
     return Ratios(

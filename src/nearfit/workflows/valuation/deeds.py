@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 from nearfit.data import cells
 from nearfit.data.design import build_design
 from nearfit.errors import DataError
-from nearfit.models.auto.traits import Ridge
-from nearfit.models.regressor import features
+from nearfit.models.learners.auto.traits import Ridge
+from nearfit.models.learners.regressor import features
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits_groups import place_codes

@@ -11,9 +11,9 @@ import pandas as pd
 
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
+from nearfit.models.learners.trees.parcels import ParcelForest, ParcelForestFit
 from nearfit.models.notes import data_notes
 from nearfit.models.result import fit_sample
-from nearfit.models.trees.parcels import ParcelForest, ParcelForestFit
 from nearfit.models.value.model import Valuer, ValuerFit
 from nearfit.numerics.arrays import Floats
 from nearfit.progress import announce

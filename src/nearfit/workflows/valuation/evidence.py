@@ -11,16 +11,16 @@ from nearfit.data.dates import parse_moment
 from nearfit.data.read import read
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
+from nearfit.models.learners.trees.fitted import TreesFit
+from nearfit.models.learners.trees.parcels import ParcelForestFit, parcel_codes
 from nearfit.models.result import Result, fit_sample
-from nearfit.models.trees.fitted import TreesFit
-from nearfit.models.trees.parcels import ParcelForestFit, parcel_codes
 from nearfit.models.value.model import ValuerFit, in_years
 from nearfit.models.value.regional import RegionalFit
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.sample import Sample
 from nearfit.space.locations import Locations
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.workflows.valuation import blurring, trials
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
 from nearfit.workflows.valuation.layers import Layer
@@ -55,7 +55,7 @@ class Evidence(Displayable):
     index: pd.DataFrame | None
     regional_indices: dict[str, Floats]
     effects: pd.DataFrame
-    importance: dict[str, Estimate]
+    importance: dict[str, Quantity]
     suspect_sales: int
     suspect_counts: dict[str, int]
     suspects: pd.DataFrame | None

@@ -14,10 +14,10 @@ from nearfit.data.read import joins_of
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.display import Displayable
+from nearfit.models.learners.regressor import IN_SAMPLE
+from nearfit.models.learners.trees.parcels import ParcelForest
 from nearfit.models.prediction import describe_flags
-from nearfit.models.regressor import IN_SAMPLE
 from nearfit.models.result import Result
-from nearfit.models.trees.parcels import ParcelForest
 from nearfit.models.value.model import ValuerFit
 from nearfit.numerics.arrays import Ints
 from nearfit.progress import announce
@@ -75,7 +75,7 @@ class Valuation(Displayable):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        own = (note for note in self.result.summary.notes if note != IN_SAMPLE)  # None is shown.
+        own = (note for note in self.result.summarised.notes if note != IN_SAMPLE)  # None is shown.
         read = self.result.data_notes
         return (*(map(publishing.masked, read) if self.floor else read), *own, *self.remarks)
 

@@ -14,7 +14,7 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.data.read import joins_of, read
 from nearfit.errors import DataError
-from nearfit.models.auto.model import Auto
+from nearfit.models.learners.auto.model import Auto
 from nearfit.models.newdata import has, read_like, with_sources
 from nearfit.models.value.index import FEWEST_IN_REGION
 from nearfit.models.value.model import Valuer

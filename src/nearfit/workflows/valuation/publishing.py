@@ -9,9 +9,9 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.data.places import has_geometry
 from nearfit.errors import DataError
+from nearfit.models.learners.trees.forests import Forest
+from nearfit.models.learners.trees.parcels import ParcelForest
 from nearfit.models.newdata import has, read_like, with_sources
-from nearfit.models.trees.forests import Forest
-from nearfit.models.trees.parcels import ParcelForest
 from nearfit.models.value.model import Valuer
 from nearfit.models.value.regional import Regional
 from nearfit.numerics.arrays import Ints

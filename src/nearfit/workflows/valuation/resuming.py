@@ -13,13 +13,13 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.result import Result
-from nearfit.models.storage.archive import Archive, write_archive
-from nearfit.models.storage.codec import Reader, Writer
-from nearfit.models.storage.files import _DAMAGE
-from nearfit.models.storage.migrations import FORMAT, VERSION
-from nearfit.models.storage.needed import Needed
 from nearfit.models.value.model import Valuer
 from nearfit.resampling.sample import Sample
+from nearfit.storage.archive import Archive, write_archive
+from nearfit.storage.codec import Reader, Writer
+from nearfit.storage.files import _DAMAGE
+from nearfit.storage.migrations import FORMAT, VERSION
+from nearfit.storage.needed import Needed
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
 
 _LIBRARIES = ("nearfit", "numpy", "scipy", "scikit-learn", "lightgbm")

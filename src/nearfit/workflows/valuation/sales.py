@@ -15,7 +15,7 @@ from nearfit.models.base import Model
 from nearfit.models.catalogue import as_model, specify
 from nearfit.models.counts.models import CountModel
 from nearfit.models.newdata import with_sources
-from nearfit.models.probit.model import LagProbit
+from nearfit.models.process.probit.model import LagProbit
 from nearfit.models.value.model import Valuer
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling.sample import Sample

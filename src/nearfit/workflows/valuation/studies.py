@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit.data import cells
-from nearfit.models.trees.parcels import parcel_codes
+from nearfit.models.learners.trees.parcels import parcel_codes
 from nearfit.models.value.model import ValuerFit
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.stats.ratio_study import FEWEST_PARCELS, Ratios, ratio_study, value_proxy

@@ -8,8 +8,8 @@ import pandas as pd
 from nearfit.data.dates import Times
 from nearfit.errors import DataError
 from nearfit.models.catalogue import as_model
+from nearfit.models.learners.trees.parcels import parcel_codes
 from nearfit.models.result import Result, fit_sample
-from nearfit.models.trees.parcels import parcel_codes
 from nearfit.models.value.model import Valuer
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.canonical import inverse
@@ -18,7 +18,7 @@ from nearfit.resampling.conformal import placeless_calibration, predict_with_int
 from nearfit.resampling.protocol import Fold, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import BlockSplit
-from nearfit.stats.inference import Estimate
+from nearfit.stats.inference import Quantity
 from nearfit.stats.ratio_study import FEWEST_PARCELS, cod
 from nearfit.stats.scores import compact_groups, rmse_difference
 from nearfit.workflows.valuation import blurring
@@ -42,7 +42,7 @@ class Score:
     cod: float
     median_ratio: float
     coverage: float
-    rmse_gap: Estimate | None = None
+    rmse_gap: Quantity | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,11 +164,11 @@ def _errors(logs: Floats, y: Floats, floor: int) -> Floats:
     return blurring.drawn_in(logs - y) if floor > 1 else logs - y
 
 
-def _shown(found: Estimate, floor: int) -> Estimate:
+def _shown(found: Quantity, floor: int) -> Quantity:
     return blurring.rounded(found, _DECIMALS) if floor > 1 else found
 
 
-def importance(sample: Sample, trial: Trial, floor: int) -> dict[str, Estimate]:
+def importance(sample: Sample, trial: Trial, floor: int) -> dict[str, Quantity]:
     """The rise in held-out RMSE when a variable is shuffled among the sales, the largest first."""
     random, groups = np.random.default_rng([sample.setting.seed, 3]), variables(trial.result)
     chosen = random.permutation(np.argsort(inverse(sample.order)[trial.rows]))[:_SHUFFLED_ROWS]

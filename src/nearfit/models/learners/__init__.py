@@ -1,0 +1,1 @@
+"""Models that learn their own form: trees, features, stacks and auto."""

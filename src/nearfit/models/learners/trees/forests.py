@@ -1,0 +1,99 @@
+"""Random forests (Breiman 2001) and extra trees (Geurts, Ernst and Wehenkel 2006)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from nearfit.errors import DataError
+from nearfit.models.learners.trees.ensemble import Ensemble
+from nearfit.models.learners.trees.fitted import Trees
+from nearfit.models.learners.trees.scikit import train_forest
+from nearfit.numerics.arrays import Floats
+from nearfit.resampling.sample import Sample
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forest(Trees):
+    """Each tree is grown on units drawn with replacement; a split tries a ``share`` of columns."""
+
+    extra: ClassVar[bool]
+
+    trees: int = 500
+    leaf: int = 3
+    share: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 < self.share <= 1:
+            raise DataError(f"share must be above 0 and at most 1, not {self.share:g}.")
+
+    def grow(self, X: Floats, y: Floats, sample: Sample) -> tuple[Ensemble, Floats]:
+        units = sample.in_order(sample.units)[sample.order]
+        if not units.any():
+            raise DataError(
+                f"Every row has the same {sample.setting.id}, so a forest has no units to draw "
+                "from. Give another --id, or none."
+            )
+        options = {"min_samples_leaf": self.leaf, "max_depth": self.depth}
+        seed = sample.setting.seed % 2**32
+        ensemble, unseen = train_forest(
+            X, y, units, self.trees, seed, self.extra, max_features=self.share, **options
+        )
+        # With few trees, some unit may be in them all. It gets the mean of the other units.
+        others = (y.sum() - np.bincount(units, y)) / (len(y) - np.bincount(units))
+        return ensemble, np.where(np.isnan(unseen), others[units], unseen)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomForest(Forest):
+    name: ClassVar[str] = "rf"
+    title: ClassVar[str] = "Random forest"
+    extra: ClassVar[bool] = False
+
+    trees: int = 300
+    share: float = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTrees(Forest):
+    """The main model of PLACES-FMV; the classes below are its variants there."""
+
+    name: ClassVar[str] = "ert"
+    title: ClassVar[str] = "Extremely randomised trees"
+    extra: ClassVar[bool] = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTreesLeaf10(ExtraTrees):
+    name: ClassVar[str] = "ert-msl10"
+
+    leaf: int = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTreesLeaf20(ExtraTrees):
+    name: ClassVar[str] = "ert-msl20"
+
+    leaf: int = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTreesLeaf50(ExtraTrees):
+    name: ClassVar[str] = "ert-msl50"
+
+    leaf: int = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTrees100(ExtraTrees):
+    name: ClassVar[str] = "ert-ne100"
+
+    trees: int = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtraTrees200(ExtraTrees):
+    name: ClassVar[str] = "ert-ne200"
+
+    trees: int = 200

@@ -1,0 +1,1 @@
+"""One regression for each target, on the rows near it."""

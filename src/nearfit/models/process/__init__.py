@@ -1,0 +1,1 @@
+"""Models with a random field: Gaussian processes, CAR, the probit, and diffusion."""

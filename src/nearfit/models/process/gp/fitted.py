@@ -1,0 +1,177 @@
+"""A linear trend with a correlated error of known covariance: what gp and kriging both fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg
+
+from nearfit.errors import DataError
+from nearfit.models.base import Fitted
+from nearfit.models.linear.fitted import information_criteria
+from nearfit.models.process.gp.calibration import Calibrated, calibrate
+from nearfit.models.process.gp.covariance import Covariance
+from nearfit.models.process.gp.fields import ExactField, Field, LocalField
+from nearfit.models.process.gp.likelihood import Columns
+from nearfit.models.process.gp.sites import Sites
+from nearfit.models.summary import Summary
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.blas import one_blas_thread
+from nearfit.resampling.protocol import Prediction, Targets
+from nearfit.resampling.sample import Sample
+from nearfit.stats.inference import Quantity
+from nearfit.stats.scores import fit_figures
+
+MOST_EXACT_SITES = 5_000
+MOST_NEIGHBOURS = 300
+
+
+def columns_of(sample: Sample) -> Columns:
+    return Columns.of(Sites.of(sample), sample.X, sample.y - sample.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class FieldFit(Fitted):
+    """y = X beta + offset + field + nugget. A row's fitted value is kriged from other units.
+
+    ``estimated`` counts the covariance parameters that were found by REML; it is None when the
+    covariance came from a variogram.
+    """
+
+    covariance: Covariance
+    exact: bool
+    neighbours: int
+    estimated: int | None = None
+    notes: tuple[str, ...] = ()
+    calibrated: bool = False
+
+    def check(self) -> None:
+        known = self.covariance
+        known.correlation(np.ones(1))
+        sills = np.array([known.partial_sill, known.nugget])
+        too_large = self.exact and len(Sites.of(self.sample)) > MOST_EXACT_SITES
+        sized = 2 <= self.neighbours <= MOST_NEIGHBOURS and not too_large
+        if not (sized and sills.min() >= 0 and 0 < sills.sum() < np.inf):
+            raise ValueError("its covariance or neighbourhood is out of bounds")
+
+    @cached_property
+    def columns(self) -> Columns:
+        return columns_of(self.sample)
+
+    @cached_property
+    def field(self) -> Field:
+        kind = ExactField if self.exact else LocalField
+        return kind(self.columns, self.covariance, self.neighbours)
+
+    @property
+    def beta(self) -> Floats:
+        columns = self.columns
+        return columns.ols + columns.space.root_inverse @ self.field.regression.coefficients
+
+    @property
+    def beta_covariance(self) -> Floats:
+        spread = self._trend_spread(self.columns.space.root_inverse)
+        return self.covariance.scale * spread.T @ spread
+
+    @property
+    def trend(self) -> Floats:
+        return self.sample.X @ self.beta + self.sample.offset
+
+    @cached_property
+    @one_blas_thread()
+    def residuals(self) -> Floats:
+        return self.field.held_out_errors(self.sample.units)
+
+    def leave_one_out(self) -> Floats:
+        return self.sample.y - self.residuals
+
+    def local_terms(self) -> dict[str, Floats]:
+        return {"trend": self.trend, "field": self.leave_one_out() - self.trend}
+
+    def parameters(self) -> dict[str, float]:
+        coefficients = dict(zip(self.sample.names, self.beta.tolist(), strict=True))
+        return coefficients | self.covariance.parameters()
+
+    @one_blas_thread()
+    def whiten(self, values: ArrayLike) -> Floats:
+        """A values, for shape (n,) or (n, k), where A V A' = I for the fitted covariance V.
+
+        A is V's symmetric inverse root when the fit is exact, and else Vecchia's factor. Either
+        way a row stays at its place. Rows that are mere copies count as one between them.
+        """
+        given, sites = np.asarray(values, dtype=float), self.columns.sites
+        if given.ndim not in (1, 2) or len(given) != self.sample.n:
+            raise DataError(f"whiten needs the {self.sample.n:,} fitted rows, not {given.shape}.")
+        table = given.reshape(len(given), -1)
+        white = self.field.whiten(sites.means(table)) / np.sqrt(sites.counts)[:, None]
+        white = white[sites.of_row]
+        if self.columns.repeats:
+            white += sites.departures(table) / self.covariance.noise**0.5
+        return (white / self.covariance.scale**0.5).reshape(given.shape)
+
+    def predict(self, targets: Targets) -> Prediction:
+        """Universal kriging of a new observation, whose variance includes the trend's."""
+        encoded, columns, known = targets.encode(self.sample), self.columns, self.covariance
+        fit = self.field.regression
+        kriged, variance = self.field.krige(
+            targets.locations.to_crs(self.sample.locations.crs).points
+        )
+        gap = encoded.X @ columns.space.root_inverse - kriged[:, :-1]
+        mean = encoded.X @ columns.ols + kriged[:, -1] + gap @ fit.coefficients
+        variance = np.maximum(variance, 0) + (self._trend_spread(gap) ** 2).sum(axis=0)
+        if encoded.offset is not None:
+            mean += encoded.offset
+        return Prediction(mean, np.sqrt(known.scale * variance + known.nugget), self._df)
+
+    @one_blas_thread()
+    def summarise(self) -> Summary:
+        known = self.covariance
+        notes, inference = self.notes, dict[str, object](errors="model")
+        terms = self._trusting(each_term := np.eye(len(self.beta)))
+        if self.calibrated:
+            found = self.calibrated_sums(each_term)
+            terms, notes = found.estimates, (*notes, found.note)
+            inference = {
+                "errors": "calibrated",
+                "scpc": {"max_correlation": found.max_correlation, "components": found.components},
+            }
+        method = {"exact": self.exact} | ({} if self.exact else {"neighbours": self.neighbours})
+        return Summary(
+            coefficients=dict(zip(self.sample.names, terms, strict=True)),
+            spatial={name: Quantity(value) for name, value in known.parameters().items()},
+            fit=self._criteria() | fit_figures(self.sample.net, self.residuals),
+            details={
+                "covariance": {"kind": known.kind, "sites": len(self.columns.sites), **method},
+                "scored": "leave-one-out",
+                **({} if self.estimated is None else {"likelihood": "at REML estimates"}),
+                **inference,
+            },
+            notes=notes,
+        )
+
+    def calibrated_sums(self, weights: Floats) -> Calibrated:
+        """Inference on weighted sums of the coefficients, a row of ``weights`` for each."""
+        white, gradients = self.whiten(self.columns.rows), weights @ self.columns.space.root_inverse
+        return calibrate(self.sample, white, gradients, self._trusting(weights))
+
+    def _trusting(self, weights: Floats) -> list[Quantity]:
+        errors = np.sqrt(np.einsum("ij,ij->i", weights @ self.beta_covariance, weights))
+        sums = zip(weights @ self.beta, errors, strict=True)
+        return [Quantity.wald(value, se, self._df) for value, se in sums]
+
+    @property
+    def _df(self) -> int | None:
+        return None if self.estimated is None else self.field.regression.df
+
+    def _trend_spread(self, rows: Floats) -> Floats:
+        return linalg.solve_triangular(self.field.regression.root, rows.T, lower=True)
+
+    def _criteria(self) -> dict[str, float]:
+        """The full likelihood at the REML estimates, and so a little short of its peak."""
+        if self.estimated is None:
+            return {}
+        fit = self.field.regression
+        counts = float(np.log(self.columns.counts).sum()) / 2
+        loglik = fit.loglik(self.covariance.scale, restricted=False) - counts
+        return information_criteria(loglik, len(fit.root) + self.estimated, fit.n)

@@ -1,0 +1,170 @@
+"""y is 1 where z > 0, with z = rho W z + X beta + e and standard normal errors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from scipy import special
+from scipy.interpolate import BarycentricInterpolator
+
+from nearfit.errors import DataError
+from nearfit.models.base import Fitted, Model
+from nearfit.models.linear.fitted import LinearFit
+from nearfit.models.process.probit.sampler import Posterior, draw_posterior
+from nearfit.models.regression.counts.response import CountPrediction, read_response
+from nearfit.models.regression.regressors import (
+    Regressors,
+    choose_regressors,
+    linked_graph,
+    slope_columns,
+)
+from nearfit.models.summary import Impact, Summary
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.sparse.signs import probe_blocks
+from nearfit.resampling.protocol import Prediction, Targets
+from nearfit.resampling.sample import Sample
+from nearfit.stats.inference import Quantity
+
+_EXACT_ROWS, _PROBES = 1_000, 100
+_IMPACT_DRAWS = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class LagProbit(Model):
+    """A yes-or-no outcome whose underlying propensity moves with its neighbours'."""
+
+    name: ClassVar[str] = "lag-probit"
+    title: ClassVar[str] = "Spatial lag probit"
+    uses_weights: ClassVar[bool] = True
+
+    lag_intercept: bool = True
+
+    def fit(self, sample: Sample) -> "ProbitFit":
+        sample = sample.of_full_rank()
+        linked_graph(sample)
+        if sample.design.offset is not None:
+            raise DataError("lag-probit takes no offset. Make it an ordinary term.")
+        successes = read_response(sample, "binomial").y
+        if not np.isin(successes, (0, 1)).all():
+            raise DataError(
+                f"lag-probit needs an outcome of 0 and 1, and {sample.design.encoder.outcome} has "
+                "other values. For shares or counts out of trials, use binomial."
+            )
+        regressors = choose_regressors(sample, (), self.lag_intercept)
+        posterior = draw_posterior(sample, regressors.matrix(sample), successes)
+        return ProbitFit(sample, regressors, posterior)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Latent(LinearFit):
+    """The lag model of the latent outcome, which knows how to predict it at new places."""
+
+    draws: Floats
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return np.cov(self.draws.T)
+
+    def summarise(self) -> Summary:
+        return Summary()
+
+
+@dataclass(frozen=True, eq=False)
+class ProbitFit(Fitted):
+    regressors: Regressors
+    posterior: Posterior
+
+    @property
+    def uses_graph(self) -> bool:
+        return True
+
+    @property
+    def needs_locations(self) -> bool:
+        return self._latent(self.posterior.latent).needs_locations
+
+    @cached_property
+    def residuals(self) -> Floats:
+        *beta, rho = self.posterior.draws.mean(axis=0)
+        return self.sample.y - special.ndtr(self._reduced_form(rho)[:, 2:] @ beta)
+
+    @property
+    def pearson(self) -> Floats:
+        chance = self.sample.y - self.residuals
+        return self.residuals / np.sqrt(np.maximum(chance * (1 - chance), np.finfo(float).eps))
+
+    def parameters(self) -> dict[str, float]:
+        names = (*self.regressors.names, "rho")
+        return dict(zip(names, self.posterior.draws.mean(axis=0).tolist(), strict=True))
+
+    def _latent(self, z: Floats) -> _Latent:
+        *beta, rho = self.posterior.draws.mean(axis=0)
+        # Not with_outcome, which would build the graph again for each draw.
+        sample = replace(self.sample, design=replace(self.sample.design, y=z))
+        vars(sample)["graph"] = self.sample.graph
+        return _Latent(
+            sample,
+            regressors=self.regressors,
+            beta=np.array(beta),
+            sigma2=1.0,
+            rho=float(rho),
+            draws=self.posterior.draws,
+        )
+
+    def predict(self, targets: Targets) -> Prediction:
+        """The chance of a 1, given what the neighbours' outcomes say of their propensities."""
+        centre = self._latent(self.posterior.latent).predict(targets)
+        assert centre.sd is not None
+        draws = [self._latent(z).predict(targets).mean for z in self.posterior.latents]
+        unsure = np.mean((np.array(draws) - centre.mean) ** 2, axis=0)
+        z = centre.mean / np.sqrt(centre.sd**2 + unsure)
+        log_odds = special.log_ndtr(z) - special.log_ndtr(-z)
+        return CountPrediction.from_draws("binomial", log_odds[:, None], flags=centre.flags)
+
+    def _reduced_form(self, rho: float) -> Floats:
+        """With S = (I - rho W)^-1: S's diagonal, its row sums and S X, each over the sd of z."""
+        sample, (variance, diagonal) = self.sample, np.zeros((2, self.sample.n))
+        count = sample.n if sample.n <= _EXACT_ROWS else _PROBES
+        for probes in probe_blocks(self.posterior.latent, count):
+            solved = sample.system.solve(rho, probes)
+            variance += np.einsum("ij,ij->i", solved, solved)
+            diagonal += np.einsum("ij,ij->i", solved, probes)
+        columns = np.column_stack([np.ones(sample.n), self.regressors.matrix(sample)])
+        spread = np.column_stack([diagonal, sample.system.solve(rho, columns)])
+        return spread / np.sqrt(variance)[:, None]
+
+    def _impacts(self) -> dict[str, Impact]:
+        """Average effects on the chance of a 1, draw by draw; S is interpolated in rho."""
+        draws = self.posterior.draws[:: max(len(self.posterior.draws) // _IMPACT_DRAWS, 1)]
+        nodes = np.quantile(draws[:, -1], [0.02, 0.5, 0.98])
+        forms = np.array([self._reduced_form(rho) for rho in nodes])
+        reach = []
+        for draw, mix in zip(
+            draws, BarycentricInterpolator(nodes, np.eye(3))(draws[:, -1]), strict=True
+        ):
+            form = np.tensordot(mix, forms, 1)
+            density = np.exp(-((form[:, 2:] @ draw[:-1]) ** 2) / 2) / np.sqrt(2 * np.pi)
+            reach.append(density @ form[:, :2] / len(density))
+        direct, total = np.array(reach).T
+        names = self.regressors.own
+        return {
+            names[j]: Impact(
+                *(Quantity.of_draws(draws[:, j] * m) for m in (direct, total - direct, total))
+            )
+            for j in slope_columns(names)
+        }
+
+    def summarise(self) -> Summary:
+        *slopes, rho = (Quantity.of_draws(column) for column in self.posterior.draws.T)
+        note = (
+            "Estimates are posterior means, with their standard deviations and 95% intervals. "
+            "Impacts are changes in the chance of a 1; r2 is Efron's."
+        )
+        return Summary(
+            coefficients=dict(zip(self.regressors.names, slopes, strict=True)),
+            spatial={"rho": rho},
+            fit={"r2": float(1 - np.mean(self.residuals**2) / self.sample.y.var())},
+            impacts=self._impacts(),
+            details={"mcmc": {"rhat": self.posterior.rhat, "ess": self.posterior.ess}},
+            notes=(*self.regressors.notes, note),
+        )

@@ -1,0 +1,1 @@
+"""Count and binary outcomes: their distributions, solver and predictions."""

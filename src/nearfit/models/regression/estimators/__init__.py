@@ -1,0 +1,1 @@
+"""One module an estimator. Each fits a problem, and gives an Quantity."""

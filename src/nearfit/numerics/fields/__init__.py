@@ -1,0 +1,1 @@
+"""Kriging and likelihoods of Gaussian fields."""

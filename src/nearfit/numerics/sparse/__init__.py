@@ -1,0 +1,1 @@
+"""Determinants, solves and traces of I - a W."""

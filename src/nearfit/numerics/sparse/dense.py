@@ -1,0 +1,65 @@
+"""Small systems: eigenvalues (Ord 1975) and dense algebra, with nothing to compile."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.memo import Memo
+from nearfit.numerics.sparse.search import Interval, Peak, Profile, local_peaks
+from nearfit.numerics.sparse.spectrum import bounds_from
+
+
+class DenseSystem:
+    """See :class:`nearfit.numerics.sparse.system.SpatialSystem`."""
+
+    def __init__(self, W: sparse.csr_array) -> None:
+        self._W = W.toarray()
+        self._inverses: Memo[Floats] = Memo(4)
+
+    def _inverse(self, a: float) -> Floats:
+        return self._inverses.get(a, lambda: np.linalg.inv(np.eye(len(self._W)) - a * self._W))
+
+    @cached_property
+    def _eigenvalues(self) -> NDArray[np.inexact]:
+        return np.linalg.eigvals(self._W)
+
+    @cached_property
+    def bounds(self) -> Interval:
+        return bounds_from(self._eigenvalues, float(self._W.sum(axis=1).max()))
+
+    def around(self, a: float) -> Interval:
+        return self.bounds
+
+    def logdet(self, a: float) -> float:
+        return float(np.log(np.abs(1 - a * self._eigenvalues)).sum())
+
+    def maximise(self, profile: Profile) -> Peak:
+        values = tuple(local_peaks(profile, self.logdet, self.bounds)[0][1].tolist())
+        return Peak(values, sum(map(self.logdet, values)), 0.0)
+
+    def solve(self, a: float, V: Floats, transpose: bool) -> Floats:
+        return (self._inverse(a).T if transpose else self._inverse(a)) @ V
+
+    def _gains(self, a: float) -> NDArray[np.inexact]:
+        return self._eigenvalues / (1 - a * self._eigenvalues)
+
+    def trace(self, a: float) -> float:
+        return float(self._gains(a).sum().real)
+
+    def trace_product(self, a: float, b: float) -> float:
+        return float((self._gains(a) @ self._gains(b)).real)
+
+    def trace_cross(self, a: float, b: float, scale: Floats | None) -> float:
+        first = self._W @ self._inverse(a)
+        products = first * (first if a == b else self._W @ self._inverse(b))
+        return float(products.sum() if scale is None else scale**2 @ products @ scale**-2.0)
+
+    def power_traces(self, order: int) -> Floats:
+        power, traces = np.eye(len(self._W)), [float(len(self._W))]
+        for _ in range(order):
+            power = power @ self._W
+            traces.append(np.trace(power))
+        return np.array(traces)

@@ -1,0 +1,1 @@
+"""Regressions in moving windows and in cohorts."""

@@ -1,0 +1,162 @@
+"""The only classes that a saved model can hold, by the names that files know them by."""
+
+import inspect
+from functools import cache
+from importlib import import_module
+
+# A tag is for ever; the class it stands for may move or be renamed.
+TAGS: dict[str, str] = {
+    "result": "models.result:Result",
+    "summary": "models.summary:Summary",
+    "diagnostics": "models.summary:Diagnostics",
+    "impact": "models.summary:Impact",
+    "decisive-row": "models.summary:DecisiveRow",
+    "estimate": "stats.inference:Quantity",
+    "test": "stats.inference:Test",
+    "sample": "resampling.sample:Sample",
+    "setting": "resampling.sample:Setting",
+    "calibration": "resampling.conformal:Calibration",
+    "difficulty": "resampling.conformal:Difficulty",
+    "design": "data.design:Design",
+    "encoder": "data.encoder:Encoder",
+    "times": "data.dates:Times",
+    "locations": "space.locations:Locations",
+    "graph": "space.graph:Graph",
+    "recipe": "space.recipes:Recipe",
+    "ols": "models.linear.ols:OLS",
+    "slx": "models.linear.ols:SLX",
+    "lag": "models.linear.autoregressive:Lag",
+    "error": "models.linear.autoregressive:Error",
+    "durbin": "models.linear.autoregressive:Durbin",
+    "durbin-error": "models.linear.autoregressive:DurbinError",
+    "sac": "models.linear.autoregressive:SAC",
+    "gwr": "models.local.gwr.models:GWR",
+    "mgwr": "models.local.gwr.models:MGWR",
+    "gwr-fit": "models.local.gwr.models:GWRFit",
+    "mgwr-fit": "models.local.gwr.models:MGWRFit",
+    "regressors": "models.regression.regressors:Regressors",
+    "least-squares-fit": "models.linear.ols:LeastSquaresFit",
+    "autoregressive-fit": "models.linear.autoregressive:AutoregressiveFit",
+    "penalised-fit": "models.regression.penalised.fitted:PenalisedFit",
+    "lag-iv": "models.moments.lag:LagIV",
+    "lag-iv-fit": "models.moments.lag:LagIVFit",
+    "lag-matrix": "models.regression.matrices:LagMatrix",
+    "several-lags-fit": "models.moments.several:SeveralLagsFit",
+    "error-gmm": "models.moments.gmm:ErrorGMM",
+    "sac-gmm": "models.moments.gmm:SACGMM",
+    "gmm-fit": "models.moments.gmm:GMMFit",
+    "lag-probit": "models.process.probit.model:LagProbit",
+    "probit-fit": "models.process.probit.model:ProbitFit",
+    "probit-posterior": "models.process.probit.sampler:Posterior",
+    "panel": "models.panel.models:Panel",
+    "panel-lag": "models.panel.models:PanelLag",
+    "panel-error": "models.panel.models:PanelError",
+    "panel-durbin": "models.panel.models:PanelDurbin",
+    "panel-fit": "models.panel.fitted:PanelFit",
+    "poisson": "models.counts.models:Poisson",
+    "negbin": "models.counts.models:NegativeBinomial",
+    "binomial": "models.counts.models:Binomial",
+    "count-fit": "models.counts.fitted:CountFit",
+    "filtered-fit": "models.regression.filters.least_squares:FilteredFit",
+    "filter-background": "models.regression.filters.background:Background",
+    "filter-polynomial": "models.regression.filters.surfaces:Polynomial",
+    "filter-spline": "models.regression.filters.surfaces:TensorSpline",
+    "value": "models.value.model:Valuer",
+    "value-fit": "models.value.model:ValuerFit",
+    "timed-calibration": "models.value.model:TimedCalibration",
+    "regional": "models.value.regional:Regional",
+    "regional-fit": "models.value.regional:RegionalFit",
+    "tiling": "models.value.regional:Tiling",
+    "price-index": "models.value.index:PriceIndex",
+    "price-path": "models.value.index:Path",
+    "price-periods": "models.value.index:Periods",
+    "auto": "models.learners.auto.model:Auto",
+    "auto-fit": "models.learners.auto.model:AutoFit",
+    "auto-blend": "models.learners.auto.blend:Blend",
+    "auto-members": "models.learners.auto.members:Members",
+    "auto-networks": "models.learners.auto.network:Networks",
+    "auto-rows": "models.learners.auto.surroundings:Rows",
+    "auto-surroundings": "models.learners.auto.surroundings:Surroundings",
+    "auto-traits": "models.learners.auto.traits:Traits",
+    "auto-ridge": "models.learners.auto.traits:Ridge",
+    "auto-scaler": "models.learners.auto.traits:Scaler",
+    "similarity": "numerics.fields.similarity:Similarity",
+    "car": "models.process.car.model:CAR",
+    "gaussian-car-fit": "models.process.car.gaussian:GaussianCARFit",
+    "count-car-fit": "models.process.car.counts:CountCARFit",
+    "convergence": "models.process.car.counts:Convergence",
+    "knn": "models.local.knn:KNN",
+    "knn-fit": "models.local.knn:KNNFit",
+    "local": "models.local.cohorts.model:Local",
+    "local-fit": "models.local.cohorts.model:LocalFit",
+    "cohort-penalty": "numerics.windows.cohorts:Penalty",
+    "ensemble": "models.learners.trees.ensemble:Ensemble",
+    "gp": "models.process.gp.models:GP",
+    "kriging": "models.process.gp.models:Kriging",
+    "field-covariance": "models.process.gp.covariance:Covariance",
+    "field-fit": "models.process.gp.fitted:FieldFit",
+    "rf": "models.learners.trees.forests:RandomForest",
+    "ert": "models.learners.trees.forests:ExtraTrees",
+    "ert-msl10": "models.learners.trees.forests:ExtraTreesLeaf10",
+    "ert-msl20": "models.learners.trees.forests:ExtraTreesLeaf20",
+    "ert-msl50": "models.learners.trees.forests:ExtraTreesLeaf50",
+    "ert-ne100": "models.learners.trees.forests:ExtraTrees100",
+    "ert-ne200": "models.learners.trees.forests:ExtraTrees200",
+    "gbr": "models.learners.trees.boosted:GradientBoosting",
+    "gbr-250-8": "models.learners.trees.boosted:DeepGradientBoosting",
+    "hgb": "models.learners.trees.boosted:HistogramBoosting",
+    "lightgbm": "models.learners.trees.boosted:LightGBM",
+    "xgboost": "models.learners.trees.boosted:XGBoost",
+    "lm": "models.learners.trees.baseline:Linear",
+    "featured": "models.learners.features.featured:Featured",
+    "stack": "models.learners.stack:Stack",
+    "trees-fit": "models.learners.trees.fitted:TreesFit",
+    "lm-fit": "models.learners.trees.baseline:LinearBaselineFit",
+    "stack-fit": "models.learners.stack:StackFit",
+    "featured-fit": "models.learners.features.featured:FeaturedFit",
+    "feature-training": "models.learners.features.base:Training",
+    "rotated": "models.learners.features.geometry:Rotated",
+    "centres": "models.learners.features.geometry:Centres",
+    "found-centres": "models.learners.features.geometry:FoundCentres",
+    "distance-to": "models.learners.features.geometry:Distance",
+    "density": "models.learners.features.neighbours:Density",
+    "neighbour-features": "models.learners.features.neighbours:Neighbours",
+    "neighbour-means": "models.learners.features.neighbours:Neighbourhoods",
+    "target": "models.learners.features.target:Target",
+    "target-encoding": "models.learners.features.target:Encoding",
+    "drift-diffusion": "models.process.diffusion.model:DriftDiffusion",
+    "drift-diffusion-fit": "models.process.diffusion.model:DriftDiffusionFit",
+    "over": "models.process.temporal.over:Over",
+    "over-fit": "models.process.temporal.over:OverFit",
+    "ruler": "models.process.temporal.ruler:Ruler",
+    "trend": "models.process.temporal.shapes:Trend",
+    "regimes": "models.process.temporal.shapes:Regimes",
+    "shape-fit": "models.process.temporal.shapes:ShapeFit",
+    "distance-lasso": "models.process.diffusion.distances:DistanceLasso",
+    "distance-lars": "models.process.diffusion.distances:DistanceLars",
+    "distance-fit": "models.process.diffusion.distances:DistanceFit",
+}
+
+# Cached properties that are stored once known, so that later code cannot give other answers.
+KEPT: dict[str, tuple[str, ...]] = {
+    "result": ("summarised", "diagnostics", "calibration", "reach", "spans"),
+    "sample": ("graph", "times"),
+}
+
+
+def class_of(tag: str) -> type:
+    module, name = TAGS[tag].split(":")
+    return getattr(import_module(f"nearfit.{module}"), name)
+
+
+def tag_of(kind: type) -> str | None:
+    home = f"{kind.__module__}:{kind.__qualname__}"
+    return next((tag for tag, place in TAGS.items() if f"nearfit.{place}" == home), None)
+
+
+@cache
+def stored_fields(kind: type) -> dict[str, bool]:
+    """What a file holds of a class: its constructor's arguments, and whether each is required."""
+    if hasattr(kind, "from_state"):
+        return {"state": True}
+    return {name: p.default is p.empty for name, p in inspect.signature(kind).parameters.items()}
