@@ -105,7 +105,7 @@ def test_data_that_cannot_be_fitted_is_refused_by_name(model):
     for changed, more, message in (
         (frame.assign(c=size - 51), "+ log(c)", r"log\(c\) is undefined in 2 rows"),
         (frame.assign(y=1), "", "outcome y is constant"),
-        (frame.assign(c=np.where(size < 53, -666666666, size)), "+ c", "--missing=-666666666"),
+        (frame.assign(c=np.where(size < 53, -666666666, size)), "+ c", "`missing=-666666666"),
         (frame, "+ a^2", r"I\(a\*\*2\)"),
         (frame, "+ zipcod", "'zipcode'"),
     ):

@@ -106,7 +106,7 @@ def test_integers_do_not_overflow(frame):
         ("y ~ x/z", r"I\(x/z\)"),
         ("y ~ x - z", "does not have"),
         ("y ~ kindd", "Did you mean 'kind'"),
-        ("y ~ log(z)", r"log\(z\) is undefined in \d+ rows.*--where 'z > 0'.*log1p"),
+        ("y ~ log(z)", r"log\(z\) is undefined in \d+ rows.*`where='z > 0'`.*log1p"),
         ("log(y) ~ x + y", "also on the right"),
         ("I(0 * y) ~ x", "constant"),
         ("y ~ C(x)", "more rows than terms"),
@@ -178,7 +178,7 @@ def test_suppression_codes_stop_a_fit_only_when_far_or_recurring(frame):
     frame["age"] = np.arange(N) - 1
     frame["income"] = np.where(frame.index == 9, -1, 20_000 + 1_000 * frame.x)
     assert build_design("y ~ age + I(2 * (x > 5) - 1)", frame).dropped == {}
-    with pytest.raises(DataError, match=r"'income' holds -1 in 1 row.*--missing"):
+    with pytest.raises(DataError, match=r"'income' holds -1 in 1 row.*`missing="):
         build_design("y ~ income", frame)
     assert build_design("y ~ income", read(frame, missing="income=")).dropped == {}
     frame["jobless"], frame["workers"] = np.arange(N), np.arange(N) + 9

@@ -149,7 +149,7 @@ def test_a_file_that_breaks_off_is_refused(tmp_path, suffix):
 
 
 def test_an_encoding_is_refused_where_it_means_nothing(tmp_path):
-    with pytest.raises(nf.DataError, match="Leave out --encoding"):
+    with pytest.raises(nf.DataError, match="Leave out `encoding=`"):
         read_file(INPUTS / "long_ids.parquet", None, "cp850")
     with pytest.raises(nf.DataError, match="no known encoding"):
         read_file(INPUTS / "no_prj.shp", None, "finnish")

@@ -25,14 +25,14 @@ def beside(values, *repeated):
 
 def test_a_zero_year_stops_the_fit_until_it_is_declared():
     fit = ("rent ~ built + income", INPUTS / "year_zero.csv", "ols")
-    with pytest.raises(nf.DataError, match=r"holds 0 in 6 rows.*with --missing 'built=0'"):
+    with pytest.raises(nf.DataError, match=r"holds 0 in 6 rows.*with `missing='built=0'`"):
         nf.fit(*fit)
     slopes = nf.fit(*fit, missing="built=0").coefficients["estimate"]
     assert slopes["built"] == pytest.approx(3.9108, abs=5e-5)
     assert nf.fit(*fit, missing="built=").n == 80
     with pytest.raises(nf.DataError, match="'built=0'"):
         nf.fit("rent ~ age", fit[1], "ols", define="age=2020-built")
-    with pytest.raises(nf.DataError, match="--missing=999999998"):
+    with pytest.raises(nf.DataError, match="`missing=999999998`"):
         nf.fit(fit[0], INPUTS / "code_998.csv", "ols")
 
 
@@ -51,7 +51,7 @@ def test_a_zero_year_stops_the_fit_until_it_is_declared():
     ],
 )
 def test_a_repeated_far_value_stops_the_fit(values, repeated):
-    with pytest.raises(nf.DataError, match=r"far from its other values.*--missing"):
+    with pytest.raises(nf.DataError, match=r"far from its other values.*`missing="):
         build_design("y ~ x", beside(values, *repeated))
 
 
@@ -76,7 +76,7 @@ def test_ordinary_columns_do_not(values, repeated):
 def test_a_date_that_stands_for_a_blank_is_named_as_it_can_be_declared(stored):
     days = [*pd.date_range("2020-01-01", periods=N).astype(str), "1900-01-01", "1900-01-01"]
     frame = beside(YEARS, 2000, 2000).assign(sold=[stored(day) for day in days])
-    with pytest.raises(nf.DataError, match="--missing 'sold=1900-01-01'"):
+    with pytest.raises(nf.DataError, match="`missing='sold=1900-01-01'`"):
         build_design("y ~ sold", frame)
     assert len(build_design("y ~ sold", nf.read(frame, missing="sold=1900-01-01")).y) == N
 

@@ -181,7 +181,7 @@ def test_a_few_towns_show_the_code_page(table, encoding, towns):
 
 def test_a_named_encoding(table):
     assert "köyhyys" in (guessed := read_delimited(INPUTS / "one_accent_cp1252.csv"))
-    assert "--encoding" in notes(guessed)
+    assert "`encoding=`" in notes(guessed)
     assert table("a,b\nŁódź,1\n", "cp1250", encoding="cp1250").a[0] == "Łódź"
     with pytest.raises(DataError, match=r"Line 2 .* utf-8"):
         table("a,b\nŁódź,1\n", "cp1250", encoding="utf-8")
@@ -216,7 +216,7 @@ def test_an_ordinary_row_is_never_a_total(table, name):
         named = CLEAN.assign(area=CLEAN.area.mask(CLEAN.index == row, name), id=range(1, 81))
         frame = table(named.to_csv(index=False))
         assert len(frame) == 80
-        assert ("--where" in notes(frame)) == (" " not in name)
+        assert ("`where=`" in notes(frame)) == (" " not in name)
 
 
 def test_a_total_of_rates(table):

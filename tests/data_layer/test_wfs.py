@@ -166,7 +166,7 @@ def test_a_busy_server_is_asked_again(service):
 
 def test_bad_requests_say_the_way_out(service):
     for address, layer, message in [
-        (f"WFS:{service.url}", None, "Choose one with --layer"),
+        (f"WFS:{service.url}", None, "Choose one with `layer=`"),
         (f"WFS:{service.url}", "postialue:arease", "no layer 'postialue:arease'"),
         (pasted(service), "other", "Keep one"),
         (pasted(service, "count=ten"), None, "whole number"),

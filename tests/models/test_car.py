@@ -70,7 +70,7 @@ def test_nearest_neighbours_are_symmetrised_and_row_scaling_is_refused():
     result, one_way = nf.fit("y ~ a", frame, "car"), nf.weights(frame, scaling="binary").matrix
     assert (result.graph.matrix != one_way.maximum(one_way.T)).nnz == 0
     assert sum("symmetric" in note for note in result.notes) == 1
-    with pytest.raises(nf.DataError, match="--scaling row"):
+    with pytest.raises(nf.DataError, match="`scaling=row`"):
         nf.fit("y ~ a", frame, "car", scaling="row")
 
 
@@ -176,14 +176,14 @@ def test_short_chains_are_lengthened_and_threads_change_nothing(areas, monkeypat
 
 def test_chains_that_do_not_converge_give_no_answer(areas, monkeypatch):
     monkeypatch.setattr(sampling, "FEWEST_BULK", 10**6)
-    with pytest.raises(nf.DataError, match=r"did not converge.*1,600 draws, R-hat.*--set draws"):
+    with pytest.raises(nf.DataError, match=r"did not converge.*1,600 draws, R-hat.*draws="):
         nf.fit("y ~ a", areas[:30], "car", family="poisson", exposure="people", draws=100)
 
 
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("y ~ a", {"exposure": "people"}, "exposure needs --family"),
+        ("y ~ a", {"exposure": "people"}, "exposure needs `family="),
         ("y ~ a", {"family": "poisson", "case_weights": "people"}, "for the gaussian family"),
         ("y ~ 0 + a", {"family": "poisson"}, "needs an intercept"),
         ("rate ~ a", {"family": "poisson"}, "rate holds fractions"),

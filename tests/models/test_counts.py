@@ -210,5 +210,5 @@ def test_the_analysis_recommends_the_truth(hill, theta, expected, tmp_path):
 
 def test_the_gaussian_analysis_points_to_family():
     found = nf.analyze(counted(places(80)), "y ~ a", validate=False, lagged="a")
-    assert "--family poisson" in " ".join(found.notes)
+    assert "`family=poisson`" in " ".join(found.notes)
     assert "lag.a" not in found.models["ols"].coefficients.index

@@ -200,7 +200,7 @@ def test_bad_panels_are_refused_by_name():
     frame = simulate()
     with pytest.raises(nf.DataError, match="unit 1 has more than one row for period 2002"):
         fit(pd.concat([frame, frame[8:9]], ignore_index=True))
-    with pytest.raises(nf.DataError, match="--id COL --time COL"):
+    with pytest.raises(nf.DataError, match="`id=COL` `time=COL`"):
         fit(frame, time=None)
     with pytest.raises(nf.DataError, match="several periods"):
         fit(frame[frame["period"] == 2000])
@@ -280,7 +280,7 @@ def test_a_shock_that_all_units_share_is_not_called_a_spillover(tmp_path):
 def test_an_ordinary_analysis_points_to_panels_and_resales_stay_ordinary():
     frame = simulate(30, 2)
     plain = nf.analyze(frame, FORMULA, validate=False, coords=KEYS["coords"], crs="planar")
-    assert any("--id UNIT --time PERIOD" in note for note in plain.notes)
+    assert any("`id=UNIT` `time=PERIOD`" in note for note in plain.notes)
     sales = frame[(frame["period"] == 2000 + frame["unit"] % 2) | (frame["unit"] < 4)]
     assert "ols" in nf.analyze(sales, FORMULA, validate=False, **KEYS).models
 
@@ -289,7 +289,7 @@ def test_weights_among_units_point_an_ordinary_analysis_to_panels(tmp_path):
     frame = simulate()
     fit(frame, "panel-lag").graph.write(path := tmp_path / "units.gal")
     for half in ({"id": "unit"}, {"time": "period"}):
-        with pytest.raises(nf.DataError, match="--id UNIT --time PERIOD"):
+        with pytest.raises(nf.DataError, match="`id=UNIT` `time=PERIOD`"):
             nf.analyze(frame, FORMULA, weights=f"file:{path}", **half)
 
 

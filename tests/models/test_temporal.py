@@ -175,7 +175,7 @@ def test_a_jump_is_dated_among_many_periods():
     [
         ({"time": None}, "--time"),
         ({"distance": "space"}, "distance=time"),
-        ({"distance": "embedding"}, "needs --set embedding"),
+        ({"distance": "embedding"}, "needs `embedding="),
         ({"distance": "embedding", "embedding": "w"}, "no column 'w'"),
         ({"embedding": "u"}, "no part"),
         ({"pace": 2}, "space-time"),

@@ -48,7 +48,7 @@ def test_files_join_by_id(tmp_path):
 
 def test_numbered_files_mean_order_unless_the_id_fits_too(tmp_path):
     assert counts(tmp_path, NUMBERED, ["b", "a", "c"], id="code") == [1, 2, 1]
-    with pytest.raises(DataError, match="--weights-id order or --weights-id code"):
+    with pytest.raises(DataError, match="`weights_id=order` or `weights_id=code`"):
         counts(tmp_path, NUMBERED, [2, 1, 3], id="code")
     assert counts(tmp_path, NUMBERED, [2, 1, 3], id="code", weights_id="order") == [1, 2, 1]
     assert counts(tmp_path, NUMBERED, [2, 1, 3], weights_id="code") == [2, 1, 1]

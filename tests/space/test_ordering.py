@@ -55,7 +55,7 @@ def test_where_keeps_the_order_through_fit_save_and_predict(places, named, numbe
     for result in found, nf.load(tmp_path / "m.nearfit"):
         predicted = result.predict(rest, None)["prediction"]
         assert_allclose(predicted, expected.predict(rest, None)["prediction"])
-    with pytest.raises(DataError, match="before --where"):
+    with pytest.raises(DataError, match="before `where=`"):
         found.predict(rest.reset_index(drop=True), None)
 
 

@@ -31,7 +31,7 @@ def test_splits_mergers_and_slivers_in_three_vintages():
     assert found.zones["mismatch"][0] == pytest.approx(0.004 / 2.004, rel=1e-3)
     strict = nf.common_geography(vintages, tolerance=0)
     assert strict.vintages["a"]["largest_zone"] == 5
-    assert any("--tolerance" in note for note in strict.notes)
+    assert any("`tolerance=`" in note for note in strict.notes)
 
 
 def test_nested_zones_give_back_their_parents(run, tmp_path):

@@ -160,11 +160,11 @@ def test_parcels_have_their_own_reading_and_share_the_join(sales, tmp_path):
     options |= {"parcels_coords": ("E", "N"), "parcels_crs": "EPSG:3857"}
     found = valued(sales, parcels=parcels, **options).values
     assert np.allclose(found[wanted.columns], wanted, atol=1e-3)
-    with pytest.raises(DataError, match="--join does not reach"):
+    with pytest.raises(DataError, match="`join=` does not reach"):
         streamed(sales, parcels, tmp_path, **options)
     table = streamed(sales, parcels.merge(taxes, how="left"), tmp_path, **options)[0]
     assert np.allclose(table[wanted.columns], wanted, atol=1e-3)
-    with pytest.raises(DataError, match=r"In the parcels: .*--parcels-coords"):
+    with pytest.raises(DataError, match=r"In the parcels: .*`parcels_coords="):
         valued(sales, parcels=parcels, model="auto")
 
 
@@ -177,7 +177,7 @@ def test_what_is_no_model_of_a_price_is_refused(sales):
     assert any("in the unit of unit" in note for note in per_area.notes)
     with pytest.raises(DataError, match="for counts"):
         valued(sales, model="poisson")
-    with pytest.raises(DataError, match=r"--where 'price > 0'\.$"):
+    with pytest.raises(DataError, match=r"`where='price > 0'`\.$"):
         valued(sales.assign(price=sales["price"].mask(sales.index == 3, 0)))
 
 

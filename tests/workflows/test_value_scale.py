@@ -269,7 +269,7 @@ def test_faults_are_refused_before_any_learning(stream, tmp_path, monkeypatch):
         "takes local, or an address": {"scheduler": "locl"},
         "at least 200": {"sales_per_model": 5},
         "no column 'area'": {"parcels": hive(tmp_path / "a", PARCELS.drop(columns="area"))},
-        "--prefix": {"parcels": hive(tmp_path / "b", PARCELS.assign(value=1))},
+        "`prefix=`": {"parcels": hive(tmp_path / "b", PARCELS.assign(value=1))},
     }
     for message, options in faults.items():
         with pytest.raises(nf.DataError, match=message):

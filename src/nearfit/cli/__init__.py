@@ -30,6 +30,7 @@ from nearfit.cli import (
     value,
 )
 from nearfit.cli.output import invoked_as, tell
+from nearfit.cli.spelling import Spelling
 from nearfit.errors import DataError
 
 app = App(
@@ -91,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run, bound, _ = app.parse_args(tokens, exit_on_error=False, print_error=False)
-        with _ending_cleanly(), invoked_as(tokens):
+        with _ending_cleanly(), invoked_as(tokens, Spelling(_COMMANDS, run, tokens)):
             run(*bound.args, **bound.kwargs)
         sys.stdout.flush()
     except CycloptsError as error:

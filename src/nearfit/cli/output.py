@@ -12,21 +12,27 @@ from typing import Any
 
 from nearfit.cli.guard import check_outputs
 from nearfit.data.addresses import without_credentials
+from nearfit.errors import DataError
 from nearfit.progress import listening
 
 # Away from a terminal, progress is a line now and then, and quick work says nothing.
 _QUIET_SECONDS = 3.0
 
 _command: ContextVar[str] = ContextVar("command")
+_spelling: ContextVar[Callable[[str], str]] = ContextVar("spelling")
 
 
 @contextmanager
-def invoked_as(tokens: Sequence[str]) -> Iterator[None]:
-    """Remember the command, which reports quote."""
+def invoked_as(tokens: Sequence[str], spelling: Callable[[str], str]) -> Iterator[None]:
+    """Remember the command, which reports quote, and name options its way in all that is said."""
     token = _command.set(shlex.join(["nearfit", *map(without_credentials, tokens)]))
+    spelt = _spelling.set(spelling)
     try:
         yield
+    except DataError as error:
+        raise DataError(spelling(str(error))) from error
     finally:
+        _spelling.reset(spelt)
         _command.reset(token)
 
 
@@ -81,7 +87,7 @@ def write_report(shown: Any, path: Path | None, quoting_command: bool = True) ->
 
     if path is not None:
         announce("Writing the report")
-        show.write_report(shown, path, _command.get() if quoting_command else None)
+        show.write_report(shown, path, _command.get() if quoting_command else None, _spelling.get())
 
 
 def run_and_report(
@@ -98,17 +104,23 @@ def run_and_report(
     finish(found, notes, as_json, report)
 
 
+def print_json(record: dict[str, Any]) -> None:
+    from nearfit.report.rewording import reworded
+
+    print(json.dumps(reworded(record, _spelling.get()), indent=2, allow_nan=False))
+
+
 def finish(shown: Any, notes: Iterable[str], as_json: bool, *written: Path | str | None) -> None:
     from rich.console import Console
 
     from nearfit.report import show
 
     if as_json:
-        print(json.dumps(show.as_dict(shown), indent=2, allow_nan=False))
+        print_json(show.as_dict(shown))
     elif shown is not None:
-        show.print_terminal(shown, Console())
+        show.print_terminal(shown, Console(), _spelling.get())
     sys.stdout.flush()
     for note in notes:
-        tell(f"note: {note}")
+        tell(_spelling.get()(f"note: {note}"))
     for path in filter(None, written):
         tell(f"Wrote {path}")

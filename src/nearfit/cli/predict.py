@@ -1,6 +1,5 @@
 """``nearfit predict``."""
 
-import json as json_text
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +8,7 @@ from cyclopts import Parameter
 from nearfit.cli import added
 from nearfit.cli.guard import check_outputs, files_in, foreseeing
 from nearfit.cli.options import Json, Level, Prefix, Reading
-from nearfit.cli.output import finish, showing_progress, write_rows
+from nearfit.cli.output import finish, print_json, showing_progress, write_rows
 
 
 def predict(
@@ -61,5 +60,5 @@ def predict(
     notes += [f"{counted(count)}: {reason}." for reason, count in flagged.items()]
     if json:
         counts = {"n": len(found), "predicted": int(found["prediction"].count())}
-        print(json_text.dumps(counts | {"flags": flagged.to_dict(), "notes": notes}, indent=2))
+        print_json(counts | {"flags": flagged.to_dict(), "notes": notes})
     finish(None, notes, False, written)

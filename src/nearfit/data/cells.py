@@ -83,7 +83,7 @@ def cell_name(series: pd.Series, position: int) -> str:
 
 
 def row_number(data: pd.DataFrame | pd.Series, position: int) -> int:
-    """A row's number, counted from 1; in a file, the rows that --where left out count too."""
+    """A row's number, counted from 1; in a file, the rows that `where=` left out count too."""
     from_file = recorded(data, "source") and data.index.dtype.kind == "i" and not data.index.name
     return int(data.index[position] if from_file else position) + 1
 
@@ -201,7 +201,7 @@ class Numerals:
             name, cell = self.series.name, str(self.series.iloc[first]).strip()[:60]
             raise DataError(
                 f"{cell_name(self.series, first)}, where a number is needed. Correct the cell, "
-                f"declare it blank with --missing {f'{name}={cell}'!r}, or write C({name}) if "
+                f"declare it blank with `missing={f'{name}={cell}'!r}`, or write C({name}) if "
                 "the column holds categories."
             )
         if len(marks) == 1:

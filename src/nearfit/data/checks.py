@@ -85,11 +85,11 @@ def refuse_suppression_codes(frame: pd.DataFrame, name: str, values: Floats, row
 
 def how_to_declare(name: str, code: str) -> str:
     """The options that settle a suspected code."""
-    option = f"--missing '{name}={code}'"
+    option = f"`missing='{name}={code}'`"
     # Any other value, such as 0, is likely to be real in other columns.
     if code.startswith("-") or _LIKE_A_CODE.fullmatch(code):
-        option = f"--missing={code}, or for this column alone {option}"
-    return f"Declare it with {option}. If it is real, say --missing '{name}='."
+        option = f"`missing={code}`, or for this column alone {option}"
+    return f"Declare it with {option}. If it is real, say `missing='{name}='`."
 
 
 def suspected_codes(
@@ -103,7 +103,7 @@ def suspected_codes(
     if name in recorded(frame, "free_of_codes", ()):
         return
     found = {code: (n, why) for code, n, why in _customary_codes(frame, name, values, rows)}
-    # A defined column's codes are sought in its sources, where --missing can reach them.
+    # A defined column's codes are sought in its sources, where `missing=` can reach them.
     if name not in recorded(frame, "defined_from", {}):
         for code in _repeated_far_values(values[np.isfinite(values)]):
             if count := int(np.count_nonzero((values == code) & rows)):

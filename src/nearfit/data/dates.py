@@ -18,7 +18,7 @@ from nearfit.data.cells import (
     is_numeric,
     recorded,
 )
-from nearfit.errors import DataError
+from nearfit.errors import AsOfError, DataError
 from nearfit.numerics.arrays import Floats
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -108,10 +108,13 @@ def parse_times(series: pd.Series) -> Times:
 
 def parse_moment(text: str, column: pd.Series) -> Times:
     """A time typed as an option, which is a fiscal year if ``column`` holds those."""
-    typed = pd.Series([text], name="--as-of")
-    if date_form(column) == "fiscal years" and _fiscal_year(text.strip()) is not None:
-        return Times(_fiscal_years(as_text(typed), typed), False)
-    return parse_times(typed)
+    typed = pd.Series([text], name="`as_of=`")
+    try:
+        if date_form(column) == "fiscal years" and _fiscal_year(text.strip()) is not None:
+            return Times(_fiscal_years(as_text(typed), typed), False)
+        return parse_times(typed)
+    except DataError as error:
+        raise AsOfError(str(error)) from None
 
 
 def date_form(series: pd.Series) -> str | None:
@@ -150,7 +153,7 @@ def date_form(series: pd.Series) -> str | None:
 def date_forms(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, str]:
     """The forms that the table has on record, and those that these columns of it show.
 
-    The columns that --define made others from are looked at too.
+    The columns that `define=` made others from are looked at too.
     """
     sources = recorded(frame, "defined_from", {}).values()
     wanted = set(map(folded, chain(names, *sources)))
@@ -191,7 +194,7 @@ def _fiscal_years(text: pd.Series, series: pd.Series) -> Floats:
     if (odd := np.isnan(years) | (spans != (2 * spans.sum() >= len(spans)))).any():
         raise DataError(
             f"{cell_name(series, int(np.argmax(codes == odd.argmax())))}, which is not a fiscal "
-            "year like the others. Write it as they are, or declare it blank with --missing."
+            "year like the others. Write it as they are, or declare it blank with `missing=`."
         )
     return np.append(years, np.nan)[codes]
 
@@ -274,6 +277,6 @@ def _spelt_dates(text: pd.Series, series: pd.Series) -> Floats:
     if np.isnan(days).any():
         raise DataError(
             f"{cell(int(np.isnan(days).argmax()))}, which is not a date like the others. Write it "
-            "as year-month-day, like 2024-02-01, or declare it blank with --missing."
+            "as year-month-day, like 2024-02-01, or declare it blank with `missing=`."
         )
     return np.append(days, np.nan)[codes]

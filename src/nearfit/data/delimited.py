@@ -33,13 +33,13 @@ def decoded(path: Path, encoding: str | None) -> tuple[str, list[str]]:
         text = raw.decode(encoding)
     except LookupError:
         raise DataError(
-            f"There is no encoding {encoding!r}. Give --encoding a name like utf-8 or cp1250."
+            f"There is no encoding {encoding!r}. Give `encoding=` a name like utf-8 or cp1250."
         ) from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise DataError(
             f"Line {line} of {path.name} is not text in {encoding}. Name the file's encoding with "
-            "--encoding, or save it in UTF-8."
+            "`encoding=`, or save it in UTF-8."
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff"), notes
 

@@ -15,7 +15,7 @@ from nearfit.data.encoder import MAX_COLUMNS, Encoder, Values, gaps
 from nearfit.data.evaluate import Scope
 from nearfit.data.formula import Formula, Variable, parse_formula
 from nearfit.data.layout import lay_out
-from nearfit.errors import DataError
+from nearfit.errors import DataError, UndefinedError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 
 
@@ -178,10 +178,12 @@ def refuse_undefined(scope: Scope, keep: Bools) -> None:
             function, inner = call[:-1].split("(", 1)
             first = cells.row_number(scope.frame, bad[0])
             bound = {"sqrt": ">= 0", "log1p": "> -1"}.get(function.split(".")[-1], "> 0")
-            other = f", or use log1p({inner}) if they are zeros" if bound == "> 0" else ""
-            raise DataError(
+            condition = f"{inner} {bound}"
+            raise UndefinedError(
                 f"{call} is undefined in {counted(bad.size)} (first: data row {first}), as it "
-                f"needs {inner} {bound}. Leave them out with --where '{inner} {bound}'{other}."
+                f"needs {condition}. Leave them out with `where={condition!r}`",
+                call,
+                f"log1p({inner}) if they are zeros" if bound == "> 0" else "",
             )
 
 

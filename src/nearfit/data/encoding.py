@@ -17,7 +17,7 @@ def detected_encoding(raw: bytes, file: str) -> tuple[str | None, list[str]]:
     found = chardet.detect(_telling_bytes(raw), include_encodings=_UNICODE + _WINDOWS + _DOS)
     if not (name := found["encoding"]) or raw.isascii() or name.lower().startswith("utf"):
         return name, []
-    return name, [f"Read {file} as {name}. If letters look wrong, give --encoding."]
+    return name, [f"Read {file} as {name}. If letters look wrong, give `encoding=`."]
 
 
 def _telling_bytes(raw: bytes) -> bytes:

@@ -44,7 +44,7 @@ def read_file(path: Path, layer: str | None, encoding: str | None = None) -> pd.
                 ".sav, .dbf, .gpkg, .geojson, .gml, .fgb, .shp, .gdb, or a .zip of the last two."
             )
         if layer is not None and suffix in _ONE_TABLE:
-            raise DataError(f"{path.name} has no layers or sheets. Leave out --layer.")
+            raise DataError(f"{path.name} has no layers or sheets. Leave out `layer=`.")
         if suffix == ".zip":
             return _read_zipped(path, layer, encoding)
         _check_encoding(encoding, suffix, path.name)
@@ -84,13 +84,13 @@ def _check_encoding(encoding: str | None, suffix: str, file: str) -> None:
     if encoding is None:
         return
     if suffix not in _DELIMITED + _LABELLED + DBASE:
-        raise DataError(f"The format of {file} settles its encoding. Leave out --encoding.")
+        raise DataError(f"The format of {file} settles its encoding. Leave out `encoding=`.")
     try:
         codecs.lookup(encoding)
         b"a".decode(encoding, "ignore")  # Some codecs are not for text.
     except LookupError:
         raise DataError(
-            f"--encoding {encoding!r} is no known encoding. Give one like utf-8, cp1252 or cp850."
+            f"`encoding={encoding!r}` is no known encoding. Give one like utf-8, cp1252 or cp850."
         ) from None
 
 

@@ -107,6 +107,6 @@ def _crs(member: Any, file: str) -> CRS:
         crs = CRS.from_user_input(about.get("name") or about.get("urn") or int(about["code"]))
     except (CRSError, KeyError, TypeError, AttributeError, ValueError):
         raise DataError(
-            f"{file} has a crs that names no known reference system. Remove it, and give --crs."
+            f"{file} has a crs that names no known reference system. Remove it, and give `crs=`."
         ) from None
     return degrees if crs.equals(degrees, ignore_axis_order=True) else crs

@@ -100,7 +100,7 @@ def totals(frame: pd.DataFrame) -> tuple[Ints, Ints]:
             continue
         certain = np.zeros_like(named)
         certain[named] = _matches(text[named], rf"({_SURELY_TOTAL}):?")
-        # Beside "Men" and "Women", "Total" is a level, which --where must be able to choose.
+        # Beside "Men" and "Women", "Total" is a level, which `where=` must be able to choose.
         is_level = text[named].duplicated().any() and (
             2 * text[~named].nunique() <= (~named).sum()
             and not _matches(text[named], r"(sub|zwischen).*").any()

@@ -1,4 +1,4 @@
-"""Where rows stood before ``--where``, for weights that are matched to them by order.
+"""Where rows stood before ``where``, for weights that are matched to them by order.
 
 The record lives in a frame's ``attrs``, which pandas copies at every step and writes as JSON, so
 its arrays are packed into text.

@@ -43,7 +43,7 @@ def locate(
     in_degrees = _named(_LONGITUDE, [east]) and _named(_LATITUDE, [north])
     if east == north or (_named(_LATITUDE, [east]) and _named(_LONGITUDE, [north])):
         raise DataError(
-            f"--coords takes east or longitude, then north or latitude: {east},{north}."
+            f"`coords=` takes east or longitude, then north or latitude: {east},{north}."
         )
     stated = stated or (CRS("EPSG:4326") if in_degrees else unstated_crs(x, y))
     facts |= {"coords": [str(east), str(north)], "coords_crs": stated.to_wkt()}
@@ -62,7 +62,7 @@ def _parse_crs(crs: object) -> CRS:
         return CRS.from_user_input(crs)
     except CRSError:
         raise DataError(
-            f"--crs {crs!r} is no known reference system. Give a code like EPSG:4326, or planar."
+            f"`crs={crs!r}` is no known reference system. Give a code like EPSG:4326, or planar."
         ) from None
 
 
@@ -80,10 +80,12 @@ def _telling_columns(frame: pd.DataFrame, stated: CRS | None) -> tuple[str, str]
     if len(east) == len(north) == 1:
         return east[0], north[0]
     if east and north:
-        raise DataError(f"The location may be any of {listed(east + north)}. Choose with --coords.")
+        raise DataError(
+            f"The location may be any of {listed(east + north)}. Choose with `coords=`."
+        )
     if stated is not None:
         raise DataError(
-            "--crs was given, but no coordinates. Name their columns with --coords X,Y."
+            "`crs=` was given, but no coordinates. Name their columns with `coords=X,Y`."
         )
     return None
 
@@ -132,6 +134,6 @@ def _with_crs(frame: GeoDataFrame, stated: CRS | None) -> GeoDataFrame:
     if own is None or own.is_engineering or mislabelled:
         return frame.set_crs(stated, allow_override=True)
     raise DataError(
-        f"The geometry is already in {own.name}, and --crs says {stated.name}. --crs labels "
-        "coordinates and does not convert them: leave it out, or name columns with --coords."
+        f"The geometry is already in {own.name}, and `crs=` says {stated.name}. `crs=` labels "
+        "coordinates and does not convert them: leave it out, or name columns with `coords=`."
     )

@@ -37,13 +37,13 @@ def join_table(frame: pd.DataFrame, other: pd.DataFrame, on: Sequence[str], name
     if repeated := [key for key, count in Counter(theirs).items() if key and count > 1]:
         raise DataError(
             f"{name} has several rows with {listed(other_keys)} = {_shown(repeated)}. A joined "
-            "file needs one row for each key: remove the repeats, or add another --on."
+            "file needs one row for each key: remove the repeats, or add another `on=`."
         )
     rows = _matches(own, theirs)
     if (rows < 0).all():
         raise DataError(
             f"No key of the data ({_shown(own)}) matches one in {name} ({_shown(theirs)}). "
-            "Check the columns named by --on."
+            "Check the columns named by `on=`."
         )
     lonely = [key for key, row in zip(own, rows, strict=True) if row < 0]
     unused = [theirs[row] for row in np.setdiff1d(np.arange(len(other)), rows)]
@@ -135,7 +135,7 @@ def blank_code(frame: pd.DataFrame, option: str) -> Step:
                 series = numbers_or_text(Numerals(series), cells.recorded(frame, "decimal"))
             as_read.keep_before_blanking(frame, position, series)
             frame.isetitem(position, series)
-    return frame, [f"--missing {option}: {counted(count, 'cell')} became blank."]
+    return frame, [f"`missing={option!r}`: {counted(count, 'cell')} became blank."]
 
 
 def _stored(number: float | None, series: pd.Series) -> float:
@@ -149,7 +149,7 @@ def _parsed_definition(option: str) -> tuple[str, ast.expr]:
     parts = re.fullmatch(r"\s*`?([^=`<>!]+?)`?\s*=(?!=)(.+)", option, re.DOTALL)
     if not parts:
         raise DataError(
-            f"--define takes NAME=EXPRESSION, like 'rate=cases/people'. Got {option!r}."
+            f"`define=` takes NAME=EXPRESSION, like 'rate=cases/people'. Got {option!r}."
         )
     return parts[1], syntax.parse_expression(parts[2])
 
@@ -174,7 +174,7 @@ def define_column(
     """Add the column `NAME=EXPRESSION`; ``moments`` are those its center() and scale() learnt."""
     name, tree = _parsed_definition(option)
     if name.casefold() in {str(column).casefold() for column in frame.columns}:
-        raise DataError(f"--define {name}: the data already has that column. Choose a new name.")
+        raise DataError(f"The data already has a column {name!r}. Give `define=` a new name.")
     scope = Scope(frame, {call: (mean, by) for call, (mean, by) in (moments or {}).items()})
     frame = frame.copy(deep=False)
     if copied := syntax.column_of(tree):
@@ -200,11 +200,11 @@ def choose_rows(frame: pd.DataFrame, condition: str) -> Step:
     tree = syntax.parse_expression(condition)
     truth = Scope(frame).numbers(tree)
     if isinstance(tree, ast.Constant) or not np.isin(truth[~np.isnan(truth)], (0, 1)).all():
-        raise DataError(f"--where takes a condition, like 'price > 0'. Got {condition!r}.")
+        raise DataError(f"`where=` takes a condition, like 'price > 0'. Got {condition!r}.")
     kept, unknown = int((truth == 1).sum()), int(np.isnan(truth).sum())
     if not kept:
-        raise DataError(f"No row meets --where {condition!r}. Check its values and spelling.")
+        raise DataError(f"No row meets `where={condition!r}`. Check its values and spelling.")
     blanks = f" ({unknown:,} left out for a blank)" if unknown else ""
     return frame[truth == 1], [
-        f"--where {condition}: kept {kept:,} of {counted(len(frame))}{blanks}."
+        f"`where={condition!r}`: kept {kept:,} of {counted(len(frame))}{blanks}."
     ]

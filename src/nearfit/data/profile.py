@@ -100,7 +100,7 @@ def _mistyped(frame: pd.DataFrame, numerals: cells.Numerals) -> tuple[Profile, F
     option = f"{found.name}={str(series.iloc[first[0]]).strip()[:60]}"
     error = (
         f"{cells.cell_name(series, int(first[0]))}, where a number is needed.{more} Correct the "
-        f"cell, or declare it blank with --missing {option!r}."
+        f"cell, or declare it blank with `missing={option!r}`."
     )
     return replace(found, blanks=found.blanks - count, mistyped=count, error=error), values
 

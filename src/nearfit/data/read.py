@@ -148,7 +148,7 @@ def _several(option: Any) -> list[Any]:
 def _pair(coords: Any) -> tuple[str, str]:
     names = coords.split(",") if isinstance(coords, str) else list(coords)
     if len(names) != 2:
-        raise DataError(f"--coords takes two columns, east first, like x,y. Got {coords!r}.")
+        raise DataError(f"`coords=` takes two columns, east first, like x,y. Got {coords!r}.")
     return str(names[0]), str(names[1])
 
 
@@ -202,5 +202,5 @@ def _join_plan(joins: list[Any], keys: list[str]) -> list[tuple[Any, list[str]]]
     if len(joins) > 1 and len(keys) == len(joins):
         return [(table, [key]) for table, key in zip(joins, keys, strict=True)]
     if bool(joins) != bool(keys) or min(len(joins), len(keys)) > 1:
-        raise DataError("Each --join FILE needs its --on KEY, or --on KEY=KEY if the names differ.")
+        raise DataError("Each `join=FILE` needs its `on=KEY`, or `on=KEY=KEY` if the names differ.")
     return [(table, keys) for table in joins]

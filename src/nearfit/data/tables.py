@@ -64,7 +64,7 @@ def choose_layer(names: list[str], wanted: str | None, file: str) -> str:
         raise DataError(f"{file} holds no table.")
     if wanted is None:
         if len(names) > 1:
-            raise DataError(f"{file} holds {listed(names, 20)}. Choose one with --layer.")
+            raise DataError(f"{file} holds {listed(names, 20)}. Choose one with `layer=`.")
         return names[0]
     for name in sorted(names, key=lambda name: name != wanted):
         if name.casefold() == wanted.casefold():
@@ -126,7 +126,7 @@ def _table(
         row = doubtful[0] - np.searchsorted(totals, doubtful[0]) + 1
         notes.append(
             f"Data row {row} of {file}, which starts with {_start(grid, body[doubtful[0]])}, is "
-            "named like a total, but does not add up, so it was kept. --where can leave it out."
+            "named like a total, but does not add up, so it was kept. `where=` can leave it out."
         )
     if 0 < totals.size < body.size:
         notes.append(

@@ -55,7 +55,7 @@ def read_labelled(path: Path, encoding: str | None) -> pd.DataFrame:
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise DataError(
             f"Cannot read {path.name} ({error}). Save it again, or if its text is at fault, name "
-            "the encoding with --encoding."
+            "the encoding with `encoding=`."
         ) from None
     for name, kind in about.readstat_variable_types.items():
         if kind.startswith("int") and frame[name].dtype.kind in "fO":

@@ -144,7 +144,7 @@ def _decode(frame: pd.DataFrame, encoding: str | None, file: str) -> None:
         decoded = {text: value.decode(encoding or "ascii") for text, value in raw.items()}
     except UnicodeError:
         raise DataError(
-            f"The text of {file} is not in {encoding or 'ASCII'}. Name its own with --encoding."
+            f"The text of {file} is not in {encoding or 'ASCII'}. Name its own with `encoding=`."
         ) from None
     for name in texts:
         frame[name] = frame[name].map(lambda text: decoded.get(text, text))

@@ -17,14 +17,13 @@ from nearfit.data import gml
 from nearfit.data.cells import counted, is_numeric
 from nearfit.data.places import has_geometry
 from nearfit.data.tables import choose_layer
-from nearfit.data.wfs_requests import Request, ServiceError, ask, parse_address
+from nearfit.data.wfs_requests import Request, ServiceError, UnsortedLayerError, ask, parse_address
 from nearfit.errors import DataError
 from nearfit.progress import announce
 
 PAGE_SIZE = 10_000
 MAX_FEATURES = 5_000_000
 
-_NEEDS_SORT = re.compile("(?i)natural order|primary key")
 _MEMBER = re.compile(rb"<(?:wfs:member|gml:featureMember)[\s>]")
 # By the layer's name: who publishes it, and its code for a suppressed value.
 _KNOWN_CODES = {r"(postialue:)?pno_tilasto(_\d{4})?": ("Statistics Finland's Paavo", -1)}
@@ -62,8 +61,8 @@ def read_wfs(address: str, layer: str | None) -> pd.DataFrame:
     remarks = []
     try:
         pages = _all_pages(source, expected)
-    except ServiceError as error:
-        if "SORTBY" in request.parameters or not _NEEDS_SORT.search(str(error)):
+    except UnsortedLayerError:
+        if "SORTBY" in request.parameters:
             raise
         pages = _all_pages(_sorted_by_every_column(source, types), expected)
         remarks.append("The layer has no primary key, so its rows are sorted by their columns.")

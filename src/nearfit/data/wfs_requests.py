@@ -32,6 +32,10 @@ class ServiceError(DataError):
     """A request that the server refused, or did not answer in full."""
 
 
+class UnsortedLayerError(ServiceError):
+    """The server will not page a layer that has no order of its own."""
+
+
 @dataclass(frozen=True)
 class Request:
     """What an address asks for. ``parameters`` go with every page; ``limit`` is the user's own."""
@@ -70,9 +74,9 @@ def parse_address(address: str, layer: str | None) -> Request:
         raise DataError("Stored queries are not read. Name a layer, with a filter if needed.")
     own = given.pop("TYPENAMES", None) or given.get("TYPENAME")
     if own and "," in own:
-        raise DataError("The address names several layers. Read one, and --join the others.")
+        raise DataError("The address names several layers. Read one, and `join=` the others.")
     if own and layer and local_name(own).casefold() != local_name(layer).casefold():
-        raise DataError(f"The address names the layer {own!r} and --layer {layer!r}. Keep one.")
+        raise DataError(f"The address names the layer {own!r} and `layer={layer!r}`. Keep one.")
     limits = [_whole(given, key, 1) for key in ("COUNT", "MAXFEATURES")]
     start = _whole(given, "STARTINDEX", 0) or 0
     # GML, the default, is the one format that comes with the columns' types and an axis order.
@@ -131,8 +135,10 @@ def ask(request: Request, operation: str, **more: Any) -> bytes:
     for secret in request.secrets:
         said = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "...", said)
     said = "".join(filter(str.isprintable, " ".join(said.split())))[:500].rstrip(".")
+    # Servers have no code for this refusal, only their words.
+    unsorted = re.search("(?i)natural order|primary key", said)
     # Raised out here, because the library's own error quotes the address.
-    raise ServiceError(
+    raise (UnsortedLayerError if unsorted else ServiceError)(
         f"The service at {request.host} failed: {said}. {advice}, or try again later."
     )
 

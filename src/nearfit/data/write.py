@@ -95,7 +95,7 @@ def check_free(columns: Iterable[object], added: Iterable[object], prefix: str =
     if clashes := [f"{prefix}{c}" for c in added if f"{prefix}{c}".casefold() in taken]:
         raise DataError(
             f"The data already has the columns {listed(clashes)}. Give the added ones other "
-            "names with --prefix, like --prefix fit_."
+            "names with `prefix=`, like `prefix=fit_`."
         )
 
 

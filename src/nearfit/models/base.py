@@ -94,7 +94,7 @@ class Fitted(ABC):
 
 @dataclass(frozen=True)
 class Model(ABC):
-    """A specification. Its fields are what ``--set KEY=VALUE`` sets."""
+    """A specification. Its fields are the model's settings."""
 
     def __post_init__(self) -> None:
         check_fields(self)

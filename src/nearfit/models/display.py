@@ -9,7 +9,7 @@ from typing import Any
 
 class Displayable:
     def to_dict(self) -> dict[str, Any]:
-        """What ``--json`` prints: plain values, no NaN, and no keys that do not apply."""
+        """The result as JSON: plain values, no NaN, and no keys that do not apply."""
         from nearfit.report.show import as_dict
 
         return as_dict(self)

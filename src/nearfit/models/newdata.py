@@ -21,7 +21,7 @@ from nearfit.data.prepare import (
     undivided_columns_of_definition,
 )
 from nearfit.data.read import read
-from nearfit.errors import DataError
+from nearfit.errors import AsOfError, DataError
 from nearfit.models.known_ids import as_in_training
 from nearfit.resampling.sample import Sample
 from nearfit.space.recipes import Recipe
@@ -167,7 +167,7 @@ def _dated(
     if as_of is not None:
         when = parse_moment(str(as_of), trained.get(time, pd.Series()))
         if not np.isfinite(when.values[0]):
-            raise DataError("--as-of takes a date such as 2024-01-01, or a period's number.")
+            raise AsOfError("`as_of=` takes a date such as 2024-01-01, or a period's number.")
         frame = frame.assign(**{time: _as_cells(when)[0]})
     years = cells.recorded(trained, "sale_years")
     if years is None or not sample.setting.time:

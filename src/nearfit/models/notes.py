@@ -48,5 +48,5 @@ def _islands(sample: Sample) -> list[str]:
     more = f" and {len(units) - _MOST_NAMED:,} more" if len(units) > _MOST_NAMED else ""
     return [
         f"Kept {counted(len(islands))} with no neighbours: {named}{more}. For another treatment "
-        "use --islands attach or --islands drop."
+        "use `islands=attach` or `islands=drop`."
     ]

@@ -15,6 +15,7 @@ from nearfit.report.describe.pages import describe
 from nearfit.report.document import Block, Command, Document, Paragraph, Section
 from nearfit.report.records import record
 from nearfit.report.render import html, latex, markdown, terminal
+from nearfit.report.rewording import Reword, reworded
 from nearfit.report.view import ResultView, Spillover
 from nearfit.workflows.findings import Analysis
 
@@ -55,12 +56,14 @@ def as_notebook_html(subject: object) -> str:
     return html.to_fragment(describe(subject))
 
 
-def print_terminal(subject: object, console: "Console") -> None:
+def print_terminal(subject: object, console: "Console", reword: Reword = str) -> None:
     """Print the summary without the notes, which belong on standard error."""
-    terminal.show(describe(subject), console, asides=False)
+    terminal.show(reworded(describe(subject), reword), console, asides=False)
 
 
-def write_report(subject: object, path: str | PathLike[str], command: str | None = None) -> None:
+def write_report(
+    subject: object, path: str | PathLike[str], command: str | None = None, reword: Reword = str
+) -> None:
     """Write, whole or not at all, the form that the suffix names."""
     from nearfit.data.write import atomic_path
 
@@ -71,9 +74,9 @@ def write_report(subject: object, path: str | PathLike[str], command: str | None
             f"End the name in one of {', '.join(REPORT_SUFFIXES)}."
         )
     if suffix == ".json":
-        text = json.dumps(record(subject), indent=2, allow_nan=False)
+        text = json.dumps(reworded(record(subject), reword), indent=2, allow_nan=False)
     else:
-        text = _RENDERERS[suffix](_with_origin(describe(subject), command))
+        text = _RENDERERS[suffix](_with_origin(reworded(describe(subject), reword), command))
     with atomic_path(Path(path)) as partial:
         partial.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
 

@@ -279,7 +279,7 @@ def _gamma_regression(features: Floats, sizes: Floats) -> Floats:
 def tails(level: float) -> Floats:
     """The probabilities at the ends of a central interval."""
     if not 0 < level < 1:
-        raise DataError(f"--level must lie between 0 and 1, such as 0.9, not {level:g}.")
+        raise DataError(f"`level=` must lie between 0 and 1, such as 0.9, not {level:g}.")
     return np.array([(1 - level) / 2, (1 + level) / 2])
 
 

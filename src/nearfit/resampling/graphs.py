@@ -47,7 +47,7 @@ def _extended(sample: Sample, targets: Targets, weights: Any) -> Graph:
     """Given weights, cut down to the training rows followed by the targets, and scaled again.
 
     New rows are found in them by id. Weights that go by order must list all the input rows of the
-    fit, and then all the new rows, unless --where took both from one table.
+    fit, and then all the new rows, unless `where=` took both from one table.
     """
     setting, frame, places, rows = sample.setting, sample.source, sample.places, targets.rows
     ordering = None
@@ -80,8 +80,8 @@ def _extended(sample: Sample, targets: Targets, weights: Any) -> Graph:
     except DataError as error:
         raise DataError(
             "The weights were given, not made by a recipe, so they must hold the new rows beside "
-            "the fitted ones. Predict with --weights file:PATH for such a graph, or with a recipe "
-            f"such as --weights knn:6. ({error})"
+            "the fitted ones. Predict with `weights=file:PATH` for such a graph, or with a recipe "
+            f"such as `weights=knn:6`. ({error})"
         ) from None
     if graph.scaling == "spectral":
         # rho was estimated in the units of the training graph's largest eigenvalue.

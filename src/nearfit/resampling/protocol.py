@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from nearfit.data.encoder import Encoded
-from nearfit.errors import DataError
+from nearfit.errors import NoLocationsError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.resampling.sample import Sample
 from nearfit.space.locations import Locations
@@ -42,8 +42,8 @@ class Targets:
     @cached_property
     def locations(self) -> Locations:
         if self.places is None:
-            raise DataError(
-                "The new rows have no locations. Name their coordinate columns with --coords X,Y."
+            raise NoLocationsError(
+                "The new rows have no locations. Name their coordinate columns with `coords=X,Y`."
             )
         return self.places.take(self.rows)
 

@@ -12,7 +12,7 @@ from nearfit.data import cells
 from nearfit.data.checks import require_full_rank
 from nearfit.data.dates import Times, date_forms, parse_times, with_date_forms
 from nearfit.data.design import Design, build_design
-from nearfit.errors import DataError
+from nearfit.errors import DataError, NoLocationsError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.canonical import inverse, sorted_rows
 from nearfit.numerics.least_squares import new_directions
@@ -28,8 +28,8 @@ from nearfit.stats.variogram import ols_residuals
 from nearfit.stats.variogram_weights import range_recipe
 
 NO_LOCATION = (
-    "The data has no locations. Name its coordinate columns with --coords X,Y "
-    "(coords=('x', 'y') in Python), or use a file that has a geometry."
+    "The data has no locations. Name its coordinate columns with `coords=X,Y`, "
+    "or use a file that has a geometry."
 )
 
 
@@ -92,7 +92,7 @@ class Sample:
     @cached_property
     def locations(self) -> Locations:
         if self.places is None:
-            raise DataError(NO_LOCATION)
+            raise NoLocationsError(NO_LOCATION)
         return self.places if self.n == len(self.source) else self.places.take(self.design.rows)
 
     @property
@@ -148,7 +148,7 @@ class Sample:
     def layout(self) -> Layout:
         """The rows as a panel, which has at most one for a unit and period."""
         if not (self.setting.id and self.setting.time):
-            raise DataError("A panel needs its columns of units and periods: --id COL --time COL.")
+            raise DataError("A panel needs its columns of units and periods: `id=COL` `time=COL`.")
         time = self.column(self.setting.time)
         if (blank := np.flatnonzero(np.isnan(self.times.values))).size:
             raise DataError(f"{self.label(blank[0])} has a row with no {time.name}. Leave it out.")
@@ -225,7 +225,7 @@ class Sample:
     @cached_property
     def times(self) -> Times:
         if not self.setting.time:
-            raise DataError("Name the column of dates or periods with --time COLUMN.")
+            raise DataError("Name the column of dates or periods with `time=COLUMN`.")
         # The whole column is read, since other rows may be what tells days from months.
         times = parse_times(self.source[self.setting.time])
         return replace(times, values=times.values[self.design.rows])

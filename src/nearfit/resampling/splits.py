@@ -159,7 +159,7 @@ class BufferedSplit(_KFolds):
             radius = min(rows.residual_range(), 0.999 * min(np.median(gap) for gap in gaps))
         if radius >= (widest := min(gap.max() for gap in gaps)):
             raise DataError(
-                f"--split {self} leaves a fold nothing to train on. Use a radius well below "
+                f"`split={self}` leaves a fold nothing to train on. Use a radius well below "
                 f"{widest:,.6g}, or more folds."
             )
         return [Fold(f.train[gap > radius], f.test) for f, gap in zip(folds, gaps, strict=True)]
@@ -238,7 +238,7 @@ class ColumnSplit(Split):
         train = fold.train[~np.isin(units[fold.train], units[fold.test])]
         if not len(train):
             raise DataError(
-                f"--split {self} leaves a fold nothing to train on, since every --id has a row in "
+                f"`split={self}` leaves a fold nothing to train on, since every `id=` has a row in "
                 "it. Choose a column that is constant within a unit, or use forward:K for time."
             )
         return Fold(train, fold.test)
@@ -266,8 +266,8 @@ class ForwardSplit(_KFolds):
         count = len(earlier) - 1
         if count <= self.k:
             raise DataError(
-                f"--split {self} needs at least {self.k + 1} dates or periods, and there are "
-                f"{count:,}. Ask for fewer folds, or use a finer --time."
+                f"`split={self}` needs at least {self.k + 1} dates or periods, and there are "
+                f"{count:,}. Ask for fewer folds, or use a finer `time=`."
             )
         _check_size(self.k, len(rows))
         cuts = [0]
@@ -286,13 +286,13 @@ def parse_split(split: "str | Split") -> Split:
         return split
     head, _, rest = str(split).strip().partition(":")
     kind = head.lower()
-    check_choice("--split", kind, tuple(_FORMS))
+    check_choice("`split=`", kind, tuple(_FORMS))
     try:
         return _column_split(rest) if kind == "column" else _counted_split(kind, rest)
     except DataError:
         raise
     except ValueError:
-        raise DataError(f"Cannot use --split {split!r}. Write {_FORMS[kind]}.") from None
+        raise DataError(f"Cannot use `split={split!r}`. Write {_FORMS[kind]}.") from None
 
 
 def _blocks(rows: Rows, size: float) -> Ints:

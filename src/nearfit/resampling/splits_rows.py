@@ -11,7 +11,7 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.data.dates import parse_times
 from nearfit.data.read import read
-from nearfit.errors import DataError
+from nearfit.errors import DataError, NoLocationsError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling.ranges import residual_variogram
 from nearfit.resampling.sample import NO_LOCATION, Sample
@@ -76,7 +76,7 @@ class Rows:
     @cached_property
     def locations(self) -> Locations:
         if self.places is None:
-            raise DataError(NO_LOCATION)
+            raise NoLocationsError(NO_LOCATION)
         if blank := self.places.blank.sum():
             raise DataError(f"{blank:,} rows have a blank location. Drop them first.")
         _ = self.places.points  # Coordinates that may be degrees or planar are refused.

@@ -40,7 +40,7 @@ def file_graph(
     file = read_weights(path)
     if weights_id is None and (named := file.column_in(frame)) is not None:
         # The header knows better than row order does, but an id that fits comes first.
-        fits = id and (positions_in(file.ids, pd.Index(column_of(frame, id, "--id"))) >= 0).all()
+        fits = id and (positions_in(file.ids, pd.Index(column_of(frame, id, "`id=`"))) >= 0).all()
         weights_id = None if fits and id != named else named
     ids, matrix = file.ids, file.matrix
     if len(ids) < file.n and file.n in ordering.positions:
@@ -89,7 +89,7 @@ def _match_labels(
     use_index: bool,
 ) -> Match:
     """Join by the id column, or by order when the labels only number the rows."""
-    way_out = "Name the column of their ids with --weights-id."
+    way_out = "Name the column of their ids with `weights_id=`."
     if weights_id == "order":
         return listing(labels)[ordering.require(len(labels), way_out)], ()
     numbers = _numbering(labels) if len(labels) in ordering.positions else None
@@ -97,7 +97,7 @@ def _match_labels(
     column = weights_id or id
     keys = {}
     if column:
-        keys[f"the column {column!r}"] = pd.Index(column_of(frame, column, "--weights-id"))
+        keys[f"the column {column!r}"] = pd.Index(column_of(frame, column, "`weights_id=`"))
     if use_index and not weights_id:
         keys["the data's index"] = frame.index
     by_order = None if weights_id else by_order
@@ -108,7 +108,7 @@ def _match_labels(
         if by_order is not None and (positions != by_order).any():
             raise DataError(
                 f"The weights' ids could be row numbers or the values of {name}, and the two "
-                f"differ. Say which with --weights-id order or --weights-id {column or 'COLUMN'}."
+                f"differ. Say which with `weights_id=order` or `weights_id={column or 'COLUMN'}`."
             )
         spare = len(labels) - len(frame)
         note = f"{spare:,} ids in the weights are not in the data; their links were left out."
@@ -121,7 +121,7 @@ def _match_labels(
 
 
 def _unmatched(labels: pd.Index, keys: dict[str, pd.Index], n: int) -> DataError:
-    way_out = "Name the column that holds the weights' ids with --weights-id."
+    way_out = "Name the column that holds the weights' ids with `weights_id=`."
     if not keys:
         return DataError(
             f"The weights have {len(labels):,} ids (first: {labels[0]!r}), which do not number "
@@ -179,7 +179,7 @@ def _with_islands(ids: pd.Index, size: int, frame: pd.DataFrame, column: str | N
     first = 0 if "0" in ids else 1
     candidates = [pd.RangeIndex(first, first + size)]
     if column:
-        candidates.insert(0, pd.Index(column_of(frame, column, "--weights-id")))
+        candidates.insert(0, pd.Index(column_of(frame, column, "`weights_id=`")))
     for values in candidates:
         absent = values[positions_in(ids, values) < 0]
         if len(ids) + len(absent) == size:

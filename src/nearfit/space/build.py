@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearfit.errors import DataError
+from nearfit.errors import DataError, NoLocationsError
 from nearfit.numerics.arrays import Ints
 from nearfit.space import align, distance
 from nearfit.space.graph import Graph
@@ -86,7 +86,7 @@ def build_graph(
     linked to another with its number in ``units``, which has one for each of the ``rows`` and by
     default follows the ``id``.
     """
-    check_choice("--islands", islands, ISLAND_RULES)
+    check_choice("`islands=`", islands, ISLAND_RULES)
     everything = np.arange(len(frame))
     positions = everything if rows is None else everything[rows]
     kept = _Rows(frame, locations, positions, id, ordering, units)
@@ -144,9 +144,9 @@ class _Rows:
 
     def places(self, purpose: str) -> Locations:
         if self.locations is None:
-            raise DataError(
+            raise NoLocationsError(
                 f"{purpose} needs locations, and the data has none. Name its coordinate columns "
-                "with --coords X,Y, or give --weights file:PATH or block:COLUMN."
+                "with `coords=X,Y`, or give `weights=file:PATH` or block:COLUMN."
             )
         if blank := self.locations.blank.sum():
             raise DataError(f"{blank:,} rows have a blank location. Drop them first.")
@@ -162,12 +162,12 @@ class _Rows:
             return self.given_units
         if self.id is None:
             return None
-        codes = unit_codes(self.column(self.id, "--id"))
+        codes = unit_codes(self.column(self.id, "`id=`"))
         return codes if codes.max() + 1 < len(codes) else None
 
     def identity(self, column: str | None) -> dict[str, Any]:
         """The fields of a graph that say which rows it has: by ``column`` if that can tell."""
-        values = None if column is None else align.column_of(self.frame, column, "--id")
+        values = None if column is None else align.column_of(self.frame, column, "`id=`")
         fields = {"index": self.index, "locations": self.locations}
         if values is None or not values.is_unique or values.hasnans:
             return fields | {"ids": self.index, "keyed_by": "index", "id_column": None}
@@ -222,7 +222,7 @@ def _from_recipe(recipe: Recipe, kept: _Rows, weights_id: str | None) -> Graph:
         return _cut_down(graph, match, kept, recipe.scaling, column)
     notes: tuple[str, ...] = ()
     if recipe.kind == "block":
-        raw = _blocks(kept.column(str(recipe.source), "--weights"))
+        raw = _blocks(kept.column(str(recipe.source), "`weights=`"))
     elif recipe.kind in ("queen", "rook"):
         raw = _contiguity(recipe, kept)
     else:
@@ -246,17 +246,17 @@ def _blocks(groups: pd.Series) -> sparse.csr_array:
 def _contiguity(recipe: Recipe, kept: _Rows) -> sparse.csr_array:
     from nearfit.space.contiguity import contiguity_links, higher_order
 
-    places = kept.places(f"--weights {recipe}")
+    places = kept.places(f"`weights={recipe}`")
     if places.polygons is None:
         raise DataError(
-            f"--weights {recipe} needs polygons. For points use knn:6 or band:DISTANCE."
+            f"`weights={recipe}` needs polygons. For points use knn:6 or band:DISTANCE."
         )
     links = contiguity_links(places.polygons, places.polygon_crs, recipe.kind == "rook")
     return links if recipe.order == 1 else higher_order(links, recipe.order, recipe.lower)
 
 
 def _by_distance(recipe: Recipe, kept: _Rows) -> Built:
-    places = kept.places(f"--weights {recipe}")
+    places = kept.places(f"`weights={recipe}`")
     notes: tuple[str, ...] = ()
     if recipe.k is not None:
         links, notes = knn_links(places, recipe.k, kept.units, kept.content)
@@ -275,7 +275,7 @@ def _by_distance(recipe: Recipe, kept: _Rows) -> Built:
 
 def _attach_islands(graph: Graph, kept: _Rows) -> Graph:
     """Link each island and its nearest rows both ways, as weakly as the weakest link there is."""
-    closest = knn_links(kept.places("--islands attach"), 1, kept.units, kept.content)[0]
+    closest = knn_links(kept.places("`islands=attach`"), 1, kept.units, kept.content)[0]
     added = keep_links(closest, graph.counts[origins_of(closest)] == 0)
     added = pattern(added + added.T) * (graph.raw.data.min() if graph.links else 1)
     note = f"{len(graph.islands):,} rows with no neighbours were attached to the nearest row."

@@ -75,7 +75,7 @@ class Graph:
     locations: Locations | None = None
 
     def __post_init__(self) -> None:
-        check_choice("--scaling", self.scaling, SCALINGS)
+        check_choice("`scaling=`", self.scaling, SCALINGS)
         self.raw.sum_duplicates()
 
     @classmethod
@@ -223,7 +223,7 @@ def _spectral_radius(raw: sparse.csr_array) -> float:
     if np.ptp(sums) <= 1e-12 * sums.max():
         return float(sums.max())
     if connected_components(raw, connection="strong", return_labels=False) == n:
-        raise DataError("No chain of these links returns to its start, so use another --scaling.")
+        raise DataError("No chain of these links returns to its start, so use another `scaling=`.")
     if n <= _DENSE_EIGENVALUES:
         return float(np.linalg.eigvals(raw.toarray()).real.max())
     # A symmetric matrix's eigenvalue is good to the square of the tolerance on its vector.

@@ -127,11 +127,11 @@ class _Joiner:
 class _BlockJoin:
     def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
         self.rows, self.column = rows, str(recipe.source)
-        self.groups = Groups(column_of(rows.frame, self.column, "--weights"))
+        self.groups = Groups(column_of(rows.frame, self.column, "`weights=`"))
         self.members = membership(self.groups.codes).T.tocsr()
 
     def __call__(self, targets: Rows) -> Joined:
-        group = self.groups.find(column_of(targets.frame, self.column, "--weights"))
+        group = self.groups.find(column_of(targets.frame, self.column, "`weights=`"))
         check_links(np.diff(self.members.indptr)[group[group >= 0]].sum())
         links = scaled_rows(self.members, (group >= 0).astype(float), group)
         return Joined.mutual(keep_links(links, self.rows.strangers(links, targets)))

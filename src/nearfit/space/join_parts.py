@@ -50,7 +50,7 @@ class Rows:
         if self.locations is None:
             raise DataError(
                 "Joining new rows to these weights needs the locations of both old and new rows. "
-                "Name their coordinate columns with --coords X,Y."
+                "Name their coordinate columns with `coords=X,Y`."
             )
         if blank := self.locations.blank.sum():
             raise DataError(f"{blank:,} rows have a blank location. Drop them first.")

@@ -15,7 +15,7 @@ def check_links(count: float) -> None:
     if count > MAX_LINKS:
         raise DataError(
             f"These weights would have about {count:,.0f} links; the limit is {MAX_LINKS:,}. "
-            "Use a shorter distance, smaller groups or fewer neighbours, such as --weights knn:6."
+            "Use a shorter distance, smaller groups or fewer neighbours, such as `weights=knn:6`."
         )
 
 

@@ -112,12 +112,12 @@ class Locations:
             if _on_earth(self.crs):
                 raise DataError(
                     f"These coordinates are in {_parsed(self.crs).name}, but those they must join "
-                    "have no known CRS. Give both the same --crs."
+                    "have no known CRS. Give both the same `crs=`."
                 )
             if self.metric == "planar" and metric_of(crs) == "great-circle":
                 raise DataError(
                     "These coordinates are planar, but those they must join are in degrees. "
-                    "Name their CRS with --crs."
+                    "Name their CRS with `crs=`."
                 )
             return Locations(self.given_xy, metric_of(crs), self.polygons, crs, self.polygon_crs)
         from pyproj import Transformer
@@ -133,7 +133,7 @@ class Locations:
         if self.metric == "unstated":
             raise DataError(
                 "The coordinates could be degrees or planar, and distances depend on which. Give "
-                "--crs EPSG:4326 for longitude and latitude, --crs planar, or their own CRS."
+                "`crs=EPSG:4326` for longitude and latitude, `crs=planar`, or their own CRS."
             )
         return self.xy if self.metric == "planar" else EARTH_RADIUS * self._directions()
 
@@ -244,7 +244,7 @@ def _check_latitudes(xy: Floats, metric: Metric, crs: str | None) -> None:
     if beyond.any():
         raise DataError(
             f"{beyond.sum():,} latitudes lie beyond 90 degrees (first: {latitude[beyond][0]:g}). "
-            "Are the columns swapped? Give longitude first in --coords, or name a projected --crs."
+            "Are the columns swapped? Give longitude first in `coords=`, or a projected `crs=`."
         )
 
 

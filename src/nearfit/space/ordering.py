@@ -9,7 +9,7 @@ from nearfit.data.order import rows_as_read, units_as_read
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Ints
 
-_BY_ID = "Give the weights ids, and name their column with --weights-id."
+_BY_ID = "Give the weights ids, and name their column with `weights_id=`."
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Ordering:
 
     @classmethod
     def of_rows(cls, frame: pd.DataFrame) -> "Ordering":
-        """The weights list the rows as they were read, or only those that --where kept."""
+        """The weights list the rows as they were read, or only those that `where=` kept."""
         size, positions = rows_as_read(frame)
         return cls({len(frame): np.arange(len(frame)), size: positions})
 
@@ -45,7 +45,7 @@ class Ordering:
         if size == new_size and not np.intersect1d(own, others).size:
             return cls(positions | {size: np.concatenate([own, others])})
         doubt = (
-            "they have as many rows as one table had before --where, and where the other table's "
+            "they have as many rows as one table had before `where=`, and where the other table's "
             f"rows stand in it is unknown. {_BY_ID}"
         )
         return cls(positions, {kept: doubt} if kept in (size, new_size) else {})

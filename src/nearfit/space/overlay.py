@@ -118,7 +118,7 @@ def _plane(layers: Mapping[str, GeoSeries]) -> tuple[CRS | None, list[str]]:
     if doubtful or 0 < len(unplaced) < len(layers):
         raise DataError(
             f"No CRS is known for {(doubtful or unplaced)[0]}, so its areas cannot be compared. "
-            "Name it with --crs, such as EPSG:4326, or planar if no file has one."
+            "Name it with `crs=`, such as EPSG:4326, or planar if no file has one."
         )
     if unplaced:
         return None, []
@@ -146,6 +146,6 @@ def _landmarks(name: str, shapes: GeoSeries) -> Floats:
     if not (on_earth.all() if shapes.crs.is_geographic else on_earth.any()):
         raise DataError(
             f"The coordinates of {name} do not fit its CRS, {shapes.crs.name}. Name the true one "
-            "with --crs."
+            "with `crs=`."
         )
     return found[on_earth]

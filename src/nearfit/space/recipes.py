@@ -45,9 +45,9 @@ class Recipe:
     islands: str = "keep"
 
     def __post_init__(self) -> None:
-        check_choice("--weights", self.kind, tuple(FORMS))
-        check_choice("--scaling", self.scaling, SCALINGS)
-        check_choice("--islands", self.islands, ISLAND_RULES)
+        check_choice("`weights=`", self.kind, tuple(FORMS))
+        check_choice("`scaling=`", self.scaling, SCALINGS)
+        check_choice("`islands=`", self.islands, ISLAND_RULES)
         if self.kind == "kernel":
             check_choice("The kernel", str(self.kernel), tuple(KERNELS))
         needed = {"knn": self.k, "inverse": self.distance, "kernel": self.k or self.distance}
@@ -63,7 +63,7 @@ class Recipe:
         kind = head.lower()
         if kind not in FORMS and text.lower().endswith(SUFFIXES):
             kind, rest = "file", text
-        check_choice("--weights", kind, tuple(FORMS))
+        check_choice("`weights=`", kind, tuple(FORMS))
         try:
             fields = _fields(kind, rest)
         except ValueError:
@@ -132,7 +132,7 @@ def _fields(kind: str, rest: str) -> dict[str, Any]:
 
 
 def _misread(kind: str, text: str) -> DataError:
-    return DataError(f"Cannot use --weights {text!r}. Write {FORMS[kind]}; numbers are above zero.")
+    return DataError(f"Cannot use `weights={text!r}`. Write {FORMS[kind]}; numbers are above zero.")
 
 
 def _number(value: float) -> str:

@@ -29,7 +29,7 @@ def range_recipe(
         recipe = Recipe.parse(weights.lower().replace("range", "1", 1))
     except DataError:
         raise DataError(
-            f"Cannot use --weights {weights!r}. Write band:range, inverse:range or "
+            f"Cannot use `weights={weights!r}`. Write band:range, inverse:range or "
             "inverse:range:POWER, with a power above zero."
         ) from None
     wanted = _rounded(empirical_variogram(residuals, locations, seed=seed).practical_range)

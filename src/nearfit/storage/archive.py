@@ -21,7 +21,7 @@ MAX_HEADER_BYTES = 1024
 MAX_RATIO = 250
 SMALL_BYTES = 16 << 20  # too little to do harm, however well it was packed
 ARRAY_KINDS = "biufcmMU"
-NOT_A_MODEL = "It is not a nearfit model. Make one with `nearfit fit --save` or `result.save`."
+NOT_A_MODEL = "It is not a nearfit model. Make one with `result.save(path)`."
 
 
 def write_archive(

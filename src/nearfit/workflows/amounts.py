@@ -48,7 +48,7 @@ def amounts(frame: pd.DataFrame, name: str, signed: bool = True) -> Floats:
     if not signed and (values < 0).any():
         raise DataError(
             f"{cells.cell_name(frame[column], int(np.argmax(values < 0)))}, but cannot be "
-            "negative. Correct the cell, or declare a code for a blank with --missing."
+            "negative. Correct the cell, or declare a code for a blank with `missing=`."
         )
     return values
 
@@ -61,6 +61,6 @@ def _refuse_codes(frame: pd.DataFrame, column: str) -> None:
     if negative in ([-1], [-9]) and column not in cells.recorded(frame, "free_of_codes", ()):
         raise DataError(
             f"The only negative value of column {column!r} is {negative[0]:g}, which looks like a "
-            f"code for a missing value. Declare it with --missing={negative[0]:g}. If it is real, "
-            f"say --missing '{column}='."
+            f"code for a missing value. Declare it with `missing={negative[0]:g}`. If it is real, "
+            f"say `missing='{column}='`."
         )

@@ -195,7 +195,7 @@ def _check_columns(found: Check) -> dict[str, Floats]:
         message = (
             f"0 lies far below the other values of {listed(names, 3)} in {counted(empty.size)} "
             f"({found._named(empty)}). An empty area has no average, and can decide a fit "
-            f"alone. Leave such rows out with --where '{first} > 0'."
+            f"alone. Leave such rows out with `where={f'{first} > 0'!r}`."
         )
         found._add("warning", "zeros", message, *names)
     return repaired
@@ -214,8 +214,8 @@ def _outliers(found: Check, position: int, values: Floats | None) -> str:
     return (
         f"{series.name} holds {found._shown(rows, cell)}, while its other values run from "
         f"{cell(np.nanargmin(ranked))} to {cell(np.nanargmax(ranked))}. One such value can decide "
-        "a fit. If it is a mistake, correct it, or blank it with --missing "
-        f"{f'{series.name}={cells.label_of(series.iloc[rows[0]])}'!r}."
+        "a fit. If it is a mistake, correct it, or blank it with "
+        f"`missing={f'{series.name}={cells.label_of(series.iloc[rows[0]])}'!r}`."
     )
 
 
@@ -233,7 +233,7 @@ def _check_places(found: Check, places: Locations) -> None:
         message = (
             f"Far from all other locations: {found._shown(found.strays, place)}. A failed "
             "geocoding, a lost sign or swapped coordinates give a row the wrong neighbours. "
-            "Correct the location, or leave the row out with --where."
+            "Correct the location, or leave the row out with `where=`."
         )
         found._add(
             "warning", "stray locations", message, *(cells.recorded(found.frame, "coords") or ())
@@ -334,7 +334,7 @@ def _check_space(
             message = (
                 f"{extent.rows_sharing:,} rows share a location with another, up to "
                 f"{extent.most_at_one:,} at one. If they are one unit seen again, name its "
-                "column with --id, so that it is not its own neighbour."
+                "column with `id=`, so that it is not its own neighbour."
             )
             found._add("warning", "shared locations", message)
     with found._trying("weights"):
@@ -353,7 +353,7 @@ def _check_space(
         advice = "A fit drops them."
         if setting.islands != "drop":
             advice = (
-                "Choose --islands attach or --islands drop, or --weights knn:6; by default they "
+                "Choose `islands=attach` or `islands=drop`, or `weights=knn:6`; by default they "
                 "stay, with no spatial lag."
             )
         message = (
@@ -364,6 +364,6 @@ def _check_space(
     if (parts := graph.components - islands) > 1:
         message = (
             f"{graph.label} falls into {parts:,} groups of rows that no link joins, so nothing "
-            "spills between them. If it should, choose --weights with more neighbours."
+            "spills between them. If it should, choose `weights=` with more neighbours."
         )
         found._add("warning", "components", message)

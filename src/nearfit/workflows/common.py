@@ -63,22 +63,22 @@ def common_geography(
     ``layer`` take one name, or one for each vintage.
     """
     if not 0 <= tolerance < 0.5:
-        raise DataError(f"--tolerance is a share from 0 to under 0.5, not {tolerance}.")
+        raise DataError(f"`tolerance=` is a share from 0 to under 0.5, not {tolerance}.")
     if isinstance(vintages, Mapping):
         names, vintages = names or list(vintages), list(vintages.values())
     sources = [vintages] if isinstance(vintages, str | PathLike | pd.DataFrame) else list(vintages)
     n = len(sources) or len(names_in(columns))
     if n < 2 or (table is None and not sources):
-        raise DataError("Give two or more vintages, or a --table with two or more --columns.")
+        raise DataError("Give two or more vintages, or a `table=` with two or more `columns=`.")
     if table is None and columns:
-        raise DataError("--columns names the columns of a correspondence table: give --table.")
-    layers, id_columns = _each(layer, n, "--layer"), _each(id, n, "--id")
-    labels = _labels(names, sources, _each(columns or layer, n, "--columns"))
+        raise DataError("`columns=` names the columns of a correspondence table: give `table=`.")
+    layers, id_columns = _each(layer, n, "`layer=`"), _each(id, n, "`id=`")
+    labels = _labels(names, sources, _each(columns or layer, n, "`columns=`"))
     options = [{"layer": each, "encoding": encoding} for each in layers]
     opened = read_layers(list(zip(sources, options, strict=False)), crs)
     for code in _codes(missing):
         if opened and not any(_codes_for(frame, code) for frame in opened):
-            raise DataError(f"No vintage has the column of --missing {code}. Check its spelling.")
+            raise DataError(f"No vintage has the column of `missing={code!r}`. Check its spelling.")
     frames = {
         label: read(frame, missing=_codes_for(frame, missing))
         for label, frame in zip(labels, opened, strict=False)
@@ -92,10 +92,10 @@ def common_geography(
         zones, mismatch = zones_of_shapes(shapes, tolerance)
     else:
         if frames and not names_in(id):
-            raise DataError("Name the column that the table's ids refer to with --id.")
-        headings = _each(columns or id, n, "--columns")
+            raise DataError("Name the column that the table's ids refer to with `id=`.")
+        headings = _each(columns or id, n, "`columns=`")
         if len(set(headings)) < n:
-            raise DataError("Name the table's column for each vintage, like --columns old,new.")
+            raise DataError("Name the table's column for each vintage, like `columns=old,new`.")
         ids, links, remarks = _links(read(table, encoding=encoding), headings, ids, labels)
         zones = zones_of_links([len(each) for each in ids], links)
     size = max(int(zone.max()) for zone in zones) + 1
@@ -123,10 +123,10 @@ def common_geography(
     )
 
 
-def _each(option: Names, n: int, flag: str) -> list[Any]:
+def _each(option: Names, n: int, keyword: str) -> list[Any]:
     given: list[Any] = names_in(option) or [None]
     if len(given) not in (1, n):
-        raise DataError(f"{flag} takes one name, or one for each of the {n} vintages.")
+        raise DataError(f"{keyword} takes one name, or one for each of the {n} vintages.")
     return given * (n // len(given))
 
 
@@ -134,7 +134,7 @@ def _labels(names: Names, sources: list[Any], fallback: list[Any]) -> list[str]:
     n = len(fallback)
     if given := names_in(names):
         if not len(given) == len(set(map(folded, given))) == n:
-            raise DataError(f"--names takes {n} different names, one for each vintage.")
+            raise DataError(f"`names=` takes {n} different names, one for each vintage.")
         return given
     files = [s if isinstance(s, str | PathLike) and not is_address(s) else None for s in sources]
     stems = [file and Path(file).stem for file in files]
@@ -196,8 +196,8 @@ def _links(
         known = own[at] if own else cells[cells != ""].unique()
         if ((found := _positions(cells, known)) < 0).all():
             raise DataError(
-                f"No id in the table's column {heading!r} is one of vintage {label}. Check --id "
-                "and the order of --columns."
+                f"No id in the table's column {heading!r} is one of vintage {label}. Check `id=` "
+                "and the order of `columns=`."
             )
         if len(absent := cells[(found < 0) & (cells != "")].unique()):
             notes.append(
@@ -233,7 +233,7 @@ def _with_sums(
     for name in counts:
         lacking = [label for label, frame in frames.items() if not _has(frame, name)]
         if len(lacking) == len(frames):
-            raise DataError(f"No vintage has a column {name!r}. Check --counts.")
+            raise DataError(f"No vintage has a column {name!r}. Check `counts=`.")
         if lacking:
             notes.append(f"There is no column {name!r} in vintage {listed(lacking)}.")
         for (label, frame), zone in zip(frames.items(), zones, strict=False):
@@ -289,6 +289,6 @@ def _warnings(members: Ints, found: pd.DataFrame) -> list[str]:
     if members.max(axis=1).min() > max(members.sum(axis=1).min() / 2, 2):
         notes.append(
             "One zone holds most of the areas. If borders are only drawn differently, raise "
-            "--tolerance; if they really cross everywhere, use nearfit transfer."
+            "`tolerance=`; if they really cross everywhere, use `transfer()`."
         )
     return notes

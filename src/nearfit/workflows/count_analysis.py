@@ -34,10 +34,10 @@ def family_notes(sample: Sample) -> list[str]:
     if y.min() < 0 or (y % 1).any() or np.quantile(y, 0.25) > _SMALL_COUNT:
         return []
     if y.max() == 1:
-        return [f"{name} is 0 or 1, which these models ignore. Try --family binomial."]
+        return [f"{name} is 0 or 1, which these models ignore. Try `family=binomial`."]
     return [
-        f"{name} looks like a count, which these models ignore. Try --family poisson, with "
-        "--set exposure=COLUMN for the population at risk."
+        f"{name} looks like a count, which these models ignore. Try `family=poisson`, with "
+        "`exposure=COLUMN` for the population at risk."
     ]
 
 
@@ -158,7 +158,7 @@ def _recommend(results: Mapping[str, Result], base: str, variance_reason: str) -
     if _patterned(best):
         problems.append(
             f"A pattern is left in the residuals ({_moran(best)}), so the intervals may still be "
-            "too narrow. --model car gives each area an effect of its own."
+            "too narrow. `model=car` gives each area an effect of its own."
         )
     elif name != base:
         reasons.append(f"With it, no likeness is left between near residuals ({_moran(best)}).")

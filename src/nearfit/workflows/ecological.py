@@ -73,7 +73,7 @@ def ecological(
     numbers of people if ``counts`` is true. ``reading`` goes to ``read``.
     """
     if seed < 0:
-        raise DataError(f"--seed must be 0 or more, not {seed}.")
+        raise DataError(f"`seed=` must be 0 or more, not {seed}.")
     frame = read(data, **reading)
     people = amounts(frame, total, signed=False)
     shares = []
@@ -83,8 +83,8 @@ def ecological(
             advice = (
                 f"more than {total!r}. Both must count the same people."
                 if counts
-                else "but a share is from 0 to 1. Say --counts for numbers of people, or divide "
-                "per cents by 100 with --define."
+                else "but a share is from 0 to 1. Say `counts=True` for numbers of people, or "
+                "divide per cents by 100 with `define=`."
             )
             cell = cell_name(frame[find_column(frame, name)], int(over.argmax()))
             raise DataError(f"{cell}, {advice}")
@@ -120,7 +120,7 @@ def ecological(
     if found.effective_draws < ENOUGH_DRAWS / 2:
         notes.append(
             f"The hierarchical estimate rests on only {found.effective_draws:.0f} effective "
-            "draws, so it is rough. Compare another --seed, and rely on the bounds."
+            "draws, so it is rough. Compare another `seed=`, and rely on the bounds."
         )
     difference = replace(Quantity.of_draws(found.overall[0] - found.overall[1]), p=None)
     areas = pd.DataFrame(columns, frame.index)

@@ -64,7 +64,7 @@ class Forecast(Displayable):
             notes.append(
                 f"A {self.plan.level:.0%} interval needs the errors of "
                 f"{self.plan.periods_for_interval} past periods, and is blank without them. A "
-                "lower --level needs fewer."
+                "lower `level=` needs fewer."
             )
         if len(self.scores) and (worse := self.scores["step"][self.scores["skill"] < 0]).size:
             notes.append(

@@ -29,12 +29,12 @@ FEWEST_PERIODS = 1.5
 LEAST_FILLED = 0.2
 MOST_VALIDATED = 40_000
 _WAY_TO_PANELS = (
-    "If these are units followed over periods, give --id UNIT --time PERIOD for a panel analysis"
+    "If these are units followed over periods, give `id=UNIT` `time=PERIOD` for a panel analysis"
 )
 NO_COUNT_PANELS = (
     "The units repeat over periods, but these models have no fixed effects and take every row as "
     "a new observation, so their p-values may be too small. Add C(UNIT) and C(PERIOD) to the "
-    "formula for effects, or analyze a rate without --family."
+    "formula for effects, or analyze a rate without `family=`."
 )
 
 
@@ -56,8 +56,8 @@ def repeated_units(sample: Sample) -> list[str]:
     if setting.id and sample.id_codes.max() + 1 < sample.n:
         if setting.time:
             return [
-                f"Too few values of {setting.id} recur over {setting.time} for a panel, so --id "
-                "and --time gave an ordinary analysis."
+                f"Too few values of {setting.id} recur over {setting.time} for a panel, so `id=` "
+                "and `time=` gave an ordinary analysis."
             ]
         seen = f"Values of {setting.id} repeat"
     elif sample.places and pd.DataFrame(sample.locations.xy).duplicated(keep=False).all():
@@ -84,7 +84,7 @@ def require_neighbours(sample: Sample) -> None:
 def analyze_panel(formula: str, data: Any, validate: bool, options: Mapping[str, Any]) -> Analysis:
     """Errors are clustered by unit unless ``options`` say otherwise."""
     if options.get("errors") == "driscoll-kraay":
-        raise DataError("Only --model panel has Driscoll-Kraay errors. Use fit for them.")
+        raise DataError("Only `model=panel` has Driscoll-Kraay errors. Use fit for them.")
     models, sample = prepare(formula, data, CANDIDATES, {"errors": "cluster", **options})
     opening, remarks = [], []
     if "effects" not in options:
@@ -111,7 +111,7 @@ def analyze_panel(formula: str, data: Any, validate: bool, options: Mapping[str,
     )
     validation, future = None, panel_split(sample)
     if validate and sample.n > MOST_VALIDATED:
-        remarks.append("So large a panel is not validated here. Use compare --split forward.")
+        remarks.append("So large a panel is not validated here. Use `compare(split=forward)`.")
     elif validate and future is None:
         remarks.append("The models were not validated, as that needs four periods.")
     elif validate:
@@ -160,7 +160,7 @@ def _recommend(models: Mapping[str, Result]) -> Recommendation:
     """Test the within residuals; then see whether the Durbin model reduces to a simpler one."""
     plain, moran = models["panel"], models["panel"].diagnostics.tests.get("moran")
     if moran is None:
-        reason = "No spatial pattern can be tested without --coords or usable --weights."
+        reason = "No spatial pattern can be tested without `coords=` or usable `weights=`."
         return Recommendation("panel", "Use the fixed-effects panel model.", (reason,), True)
     usable = {name: fit for name, fit in models.items() if not _state(fit).at_bound}
     reasons = [f"The {name} model lies at its bound." for name in models if name not in usable]
@@ -234,5 +234,5 @@ def _how_to_fit(best: Result) -> str:
     errors = "allow any correlation within a unit" if model.errors == "cluster" else "are classical"
     return (
         f"The models have {WORDS[model.effects]}, and their errors {errors}. To fit this one "
-        f"again: --model {model.name} --set effects={model.effects} --set errors={model.errors}."
+        f"again: `model={model.name}` `effects={model.effects}` `errors={model.errors}`."
     )

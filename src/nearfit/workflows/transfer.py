@@ -77,7 +77,7 @@ def transfer(
     their denominators and ``densities`` by area. ``reading`` goes to ``read`` for the source.
     """
     if population is None and (population_column or population_layer):
-        raise DataError("Name the file that holds the population with --population.")
+        raise DataError("Name the file that holds the population with `population=`.")
     shared = {"encoding": reading.get("encoding")}
     wanted = [(source, reading), (target, {"layer": target_layer, **shared})]
     if population is not None:
@@ -147,8 +147,8 @@ def _rate_pairs(rates: Names | dict[str, str]) -> list[tuple[str, str]]:
         name, _, base = (part.strip() for part in text.rpartition(":"))
         if not (name and base):
             raise DataError(
-                f"--rates takes RATE:DENOMINATOR, like unemployment:workers, not {text!r}. For a "
-                "mean by area, use --densities."
+                f"`rates=` takes RATE:DENOMINATOR, like unemployment:workers, not {text!r}. For a "
+                "mean by area, use `densities=`."
             )
         pairs.append((name, base))
     return pairs
@@ -156,12 +156,12 @@ def _rate_pairs(rates: Names | dict[str, str]) -> list[tuple[str, str]]:
 
 def _check_names(names: list[str], targets: pd.DataFrame, prefix: str) -> None:
     if not names:
-        raise DataError("Name the columns to move with --counts, --rates or --densities.")
+        raise DataError("Name the columns to move with `counts=`, `rates=` or `densities=`.")
     written = pd.Index([*names, "coverage"])
     if (twice := written.str.casefold().duplicated()).any():
         raise DataError(
             f"{listed(written[twice])} would be written twice. Name each column once, or move a "
-            "copy made with --define."
+            "copy made with `define=`."
         )
     with_columns(targets, pd.DataFrame(np.nan, targets.index, written), prefix)
 
@@ -169,13 +169,13 @@ def _check_names(names: list[str], targets: pd.DataFrame, prefix: str) -> None:
 def _people(frame: pd.DataFrame, column: str | None) -> Floats:
     if column is None:
         if (shapely.get_dimensions(frame.geometry.to_numpy()) == 2).any():
-            raise DataError("Name the polygons' column of people with --population-column.")
+            raise DataError("Name the polygons' column of people with `population_column=`.")
         return np.ones(len(frame))
     try:
         people = amounts(frame, column, signed=False)
     except DataError as error:
         raise DataError(
-            f"In the population file, which --missing does not reach: {error}"
+            f"In the population file, which `missing=` does not reach: {error}"
         ) from None
     if blank := int(np.isnan(people).sum()):
         raise DataError(
@@ -213,7 +213,10 @@ def _notes(walk: Crosswalk, coverage: dict[str, float], areas: Floats) -> list[s
             "source",
         ),
         "Sources overlap in {}, where their counts are added. If they are several periods, "
-        "choose one with --where.": ((received > (walk.coverage + SLIVER) * areas).sum(), "target"),
+        "choose one with `where=`.": (
+            (received > (walk.coverage + SLIVER) * areas).sum(),
+            "target",
+        ),
         "No source reaches {}, left blank.": (coverage["uncovered"], "target"),
         "The sources cover only part of {}, and the values are those of that part.": (
             coverage["partly_covered"],

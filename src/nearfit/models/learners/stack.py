@@ -51,7 +51,7 @@ class Stack(Model):
             object.__setattr__(self, "split", str(self.split))
         super().__post_init__()
         if not self.members:
-            raise DataError("A stack needs members, such as --set members=ols,lightgbm.")
+            raise DataError("A stack needs members, such as `members=ols,lightgbm`.")
         # A saved model is refitted when it is validated, and must never open a path.
         if self.split.strip().lower().startswith("knndm"):
             raise DataError("A stack cannot be weighed on knndm folds. Use split=blocks:5.")
@@ -107,7 +107,7 @@ class Stack(Model):
             except DataError as error:
                 raise DataError(
                     f"The member {label} failed in a fold of the stack. {error} "
-                    "Choose others with --set members=A,B."
+                    "Choose others with `members=A,B`."
                 ) from None
         return np.column_stack(columns)
 

@@ -100,9 +100,7 @@ class KNNFit(Fitted):
             "Fitted values, r2 and rmse are leave-one-out: no row sees its own unit's outcomes."
         ]
         if self.place is None and self._rows.X.shape[1]:
-            notes.append(
-                "Only location counts in knn. Use --set traits=true to count the terms too."
-            )
+            notes.append("Only location counts in knn. Use `traits=True` to count the terms too.")
         if self.model.k not in (None, self.k):
             notes.append(f"k was cut to {self.k:,}, since a row has no more neighbours.")
         return Summary(

@@ -94,7 +94,7 @@ class Regional(Model):
         super().__post_init__()
         if self.sales_per_model < _FEWEST_PER_MODEL:
             raise DataError(
-                f"--sales-per-model must be at least {_FEWEST_PER_MODEL}, not "
+                f"`sales_per_model=` must be at least {_FEWEST_PER_MODEL}, not "
                 f"{self.sales_per_model}."
             )
 
@@ -203,7 +203,7 @@ class RegionalFit(Fitted):
             details["importance"] = dict(sorted(importance.items(), key=lambda item: -item[1]))
         notes = [
             f"There are {len(sizes):,} regional models, of {min(sizes):,} to {max(sizes):,} sales "
-            "each, blended where they overlap. --sales-per-model sets their size."
+            "each, blended where they overlap. `sales_per_model=` sets their size."
         ]
         # A held-out r2 is not that of the residuals, which are what is blended here.
         details["scored"] = "in-sample" if own[0].scored == "held-out" else own[0].scored

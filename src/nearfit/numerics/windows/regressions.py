@@ -53,7 +53,7 @@ class Units:
         if (np.bincount(unit) ** 2.0).sum() > _MOST_PAIRS:
             raise DataError(
                 "Each id covers too many different places to be left out of its own windows. "
-                "Name a finer unit with --id, or none."
+                "Name a finer unit with `id=`, or none."
             )
         pairs = (_membership(unit) @ _membership(unit).T).tocoo()
         apart = ((stops[pairs.row, 1:] - stops[pairs.col, 1:]) ** 2).sum(axis=1)

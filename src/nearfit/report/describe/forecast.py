@@ -52,7 +52,9 @@ def _forecast_table(found: Forecast) -> Table:
     columns = [Column(key.title(), numeric=False) for key in keys]
     columns += [Column("Forecast"), Column(f"{found.plan.level:.0%} interval")]
     more = len(made) > _MOST_ROWS
-    return Table(columns, rows, note=f"The first of {len(made):,}; -o writes them all." * more)
+    return Table(
+        columns, rows, note=f"The first of {len(made):,}; `result.forecasts` has them all." * more
+    )
 
 
 def _scores(found: Forecast) -> Table:

@@ -41,7 +41,9 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
         for term, values in terms[:_MOST_MAPS]
     ]
     if len(terms) > _MOST_MAPS:
-        blocks.append(Paragraph(f"{_MOST_MAPS} coefficients are mapped; -o writes them all."))
+        blocks.append(
+            Paragraph(f"{_MOST_MAPS} coefficients are mapped; `result.to_frame()` has them all.")
+        )
     errors = Figure("errors", "Errors of prediction", partial(_errors, atlas, state.residuals))
     return [
         Section("Cohorts", [Facts(_facts(found)), errors]),

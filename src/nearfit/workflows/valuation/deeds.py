@@ -39,7 +39,7 @@ def without_deeds(sample: Sample, deed: str | None) -> tuple[Sample, Ints, tuple
         if np.count_nonzero(~shared) < _FEWEST_ALONE:
             note = (
                 f"{cells.counted(int(shared.sum()), 'sale')} share a date and a price, and too few "
-                "others tell whether they are deeds of several parcels. If so, give --deed COLUMN."
+                "others tell whether they are deeds of several parcels. If so, give `deed=COLUMN`."
             )
             return sample, np.arange(0), (note,)
         shared = _detected(sample, group, parcels, shared)
@@ -55,7 +55,7 @@ def without_deeds(sample: Sample, deed: str | None) -> tuple[Sample, Ints, tuple
         f"{cells.counted(len(np.unique(group[shared])), 'deed')} of several parcels."
     )
     if deed is None:
-        note += " They were told by date, price and place; --deed COLUMN names deeds outright."
+        note += " They were told by date, price and place; `deed=COLUMN` names deeds outright."
     return _without(sample, shared), sample.design.rows[shared], (note,)
 
 

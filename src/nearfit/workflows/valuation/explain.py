@@ -46,13 +46,13 @@ def find_parcel(parcels: pd.DataFrame, id_column: str | None, key: Hashable) -> 
     if id_column is None or cells.folded(id_column) not in map(cells.folded, parcels.columns):
         if not (str(key).isdecimal() and 1 <= int(str(key)) <= len(parcels)):
             raise DataError(
-                f"The parcels have no --id, so --explain takes a row's number from 1 to "
+                f"The parcels have no `id=`, so `explain=` takes a row's number from 1 to "
                 f"{len(parcels):,}, not {key!r}."
             )
         return int(str(key)) - 1
     ids = parcels[cells.find_column(parcels, id_column)]
     if not (found := np.flatnonzero(_is(ids, key))).size:
-        raise DataError(f"No parcel has {id_column} {key!r}. Give --explain one that is valued.")
+        raise DataError(f"No parcel has {id_column} {key!r}. Give `explain=` one that is valued.")
     return int(found[-1])
 
 

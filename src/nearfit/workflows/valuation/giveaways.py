@@ -40,7 +40,7 @@ def refuse_giveaways(sample: Sample, labels: tuple[str, ...], assessed: str | No
             or (name in regions and _sorts_the_sales(sample, name))
         ):
             raise DataError(
-                f"{name!r} comes from the sale's price or date, which --publish would then give "
+                f"{name!r} comes from the sale's price or date, which `publish=` would then give "
                 "away. Leave it out; the price index already accounts for time."
             )
     offsets = [encoder.spellings[name] for offset in encoder.offsets for name in offset.columns]
@@ -48,7 +48,7 @@ def refuse_giveaways(sample: Sample, labels: tuple[str, ...], assessed: str | No
     if found := _giving_the_price(sample, [cells.find_column(source, name) for name in names]):
         raise DataError(
             f"{' with '.join(map(repr, found))} all but gives each sale's price, more closely than "
-            "any appraisal could, and --publish would then give it away. Leave out the column "
+            "any appraisal could, and `publish=` would then give it away. Leave out the column "
             "that was made from the price, or reset to it."
         )
 

@@ -90,7 +90,7 @@ class Valuation(Displayable):
 
     def explain(self, parcel: Hashable) -> Explanation:
         """Comparable sales, and what made the value. Without ids, rows count from 1."""
-        _refuse_to_publish(self.floor, "--explain")
+        _refuse_to_publish(self.floor, "`explain=`")
         column = self.result.sample.setting.id
         at = find_parcel(self.parcels, column, parcel)
         row, valued = self.parcels.iloc[[at]], self.values.iloc[at]
@@ -131,7 +131,7 @@ class StreamedValuation(Valuation):
 
 def _refuse_to_publish(floor: int | None, what: str) -> None:
     if floor:
-        raise DataError(f"{what} would show single sales. Ask for it without --publish.")
+        raise DataError(f"{what} would show single sales. Ask for it without `publish=`.")
 
 
 def value(
@@ -177,9 +177,11 @@ def value(
     floor, explained = publishing.floor_of(publish), tuple(explain)
     reading = Reading(parcels_layer, parcels_coords, parcels_crs, options.get("encoding"))
     if parcels is None and (parcels_layer or parcels_coords or parcels_crs):
-        raise DataError("--parcels-layer, --parcels-coords and --parcels-crs need --parcels FILE.")
+        raise DataError(
+            "`parcels_layer=`, `parcels_coords=` and `parcels_crs=` need `parcels=FILE`."
+        )
     if explained:
-        _refuse_to_publish(floor, "--explain")
+        _refuse_to_publish(floor, "`explain=`")
     if model is None:
         model = ParcelForest(leaf=floor) if floor else "auto"
     valuer, sample = prepare_sales(formula, sales, model, region, {"time": time, **options})
@@ -193,7 +195,7 @@ def value(
     valuer = by_area(valuer, sample, sales_per_model)
     if output is not None:
         if explained and sample.setting.id is None:
-            raise DataError("To explain a parcel in a folder, name its column with --id COLUMN.")
+            raise DataError("To explain a parcel in a folder, name its column with `id=COLUMN`.")
         stream = Stream.between(parcels, output, prefix, bool(floor), valuer.region, reading)
         if joins_of(options.get("join"), options.get("on")):
             stream.refuse_to_join(valuer, sample, options)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from nearfit.data import cells
 from nearfit.data.read import joins_of, read
-from nearfit.errors import DataError
+from nearfit.errors import AsOfError, DataError, NoLocationsError
 from nearfit.models.learners.auto.model import Auto
 from nearfit.models.newdata import has, read_like, with_sources
 from nearfit.models.value.index import FEWEST_IN_REGION
@@ -50,11 +50,11 @@ def naming(parcels: Any) -> Iterator[None]:
     """Make an error say that it is about the parcels, and name their own options."""
     try:
         yield
+    except AsOfError:
+        raise
     except DataError as error:
-        if str(error).startswith("--as-of"):
-            raise
         where = os.fspath(parcels) if isinstance(parcels, str | os.PathLike) else "the parcels"
-        text = re.sub(r"--(layer|coords|crs)\b", r"--parcels-\1", str(error))
+        text = re.sub(r"`(layer|coords|crs)=", r"`parcels_\1=", str(error))
         raise DataError(text if text.startswith(where) else f"In {where}: {text}") from None
 
 
@@ -89,8 +89,8 @@ def checked(frame: pd.DataFrame, valuer: Valuer, sample: Sample, as_of: str | No
         if (places := Locations.from_frame(frame)) is not None:
             places.take(places.blank.argsort()[:1]).to_crs(sample.places.crs)
         elif isinstance(learner, Auto) or getattr(learner, "coordinates", False):
-            raise DataError(
-                "The parcels have no locations. Name their coordinate columns with --coords X,Y."
+            raise NoLocationsError(
+                "The parcels have no locations. Name their coordinate columns with `coords=X,Y`."
             )
     return frame
 

@@ -26,7 +26,7 @@ _WIDTH_STEP = 0.01  # in logs
 _NUMBER = re.compile(r"(\d[\d,]* (?:row|cell|sale|parcel|value|blank)s?\b)|\d+(?:[.,:/-]\d+)*")
 PUBLISHED = ("value", "low", "high")
 LISTS_THE_SOLD = (
-    "Only sold parcels are listed, which tells a reader that they sold. Give --parcels to "
+    "Only sold parcels are listed, which tells a reader that they sold. Give `parcels=` to "
     "publish all parcels alike."
 )
 
@@ -38,7 +38,7 @@ def floor_of(publish: bool | int | None) -> int | None:
     if publish is True:
         return DEFAULT_FLOOR
     if not isinstance(publish, int | np.integer) or publish < 2:
-        raise DataError(f"--publish takes a whole number of parcels from 2 up, not {publish!r}.")
+        raise DataError(f"`publish=` takes a whole number of parcels from 2 up, not {publish!r}.")
     return int(publish)
 
 
@@ -47,11 +47,11 @@ def publishable(valuer: Valuer, sample: Sample, floor: int, assessed: str | None
     learner = valuer.learner
     if not isinstance(learner, Forest):
         raise DataError(
-            f"--publish needs trees whose every leaf averages {floor:,} distinct parcels, which "
-            f"{learner.name} cannot promise. Leave out --model, or choose rf or an ert preset."
+            f"`publish=` needs trees whose every leaf averages {floor:,} distinct parcels, which "
+            f"{learner.name} cannot promise. Leave out `model=`, or choose rf or an ert preset."
         )
     if sample.ids is None and sample.places is None:
-        raise DataError("--publish must tell parcels apart. Name their column with --id COLUMN.")
+        raise DataError("`publish=` must tell parcels apart. Name their column with `id=COLUMN`.")
     refuse_giveaways(sample, valuer.columns(), assessed)
     forest = ParcelForest(
         trees=learner.trees,
@@ -74,7 +74,7 @@ def published(
     sample, model = appraiser.result.sample, appraiser.result.model
     learner = model.learner if isinstance(model, Valuer) else None
     if not isinstance(learner.learner if isinstance(learner, Regional) else learner, ParcelForest):
-        raise DataError("--publish takes only a forest that counts the parcels in its leaves.")
+        raise DataError("`publish=` takes only a forest that counts the parcels in its leaves.")
     # A value at the parcel's own sale date would show that date through the index.
     dates = {*map(cells.folded, with_sources(sample.source, [str(sample.setting.time)]))}
     dated = [c for c in parcels.columns if cells.folded(c) in dates]

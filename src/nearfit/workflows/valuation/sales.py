@@ -10,7 +10,7 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.data.dates import Times, calendar_years
 from nearfit.data.formula import Term, parse_formula
-from nearfit.errors import DataError
+from nearfit.errors import DataError, UndefinedError
 from nearfit.models.base import Model
 from nearfit.models.catalogue import as_model, specify
 from nearfit.models.counts.models import CountModel
@@ -45,10 +45,11 @@ def prepare_sales(
     formula = _of_log_price(formula)
     try:
         sample = prepare(formula, sales, [valuer], shared)[1]
-    except DataError as error:
-        if not str(error).startswith(f"{parse_formula(formula).outcome.text} is undefined"):
+    except UndefinedError as error:
+        if error.call != parse_formula(formula).outcome.text:
             raise
-        raise DataError(str(error).partition(", or use log1p")[0].rstrip(".") + ".") from None
+        # A price has no alternative to its log.
+        raise UndefinedError(error.problem, error.call) from None
     notes = _unit_notes(sample)
     undated, years, dropped = _without_the_date(sample)
     if dropped:
@@ -75,7 +76,8 @@ def _refuse_counts(model: Any) -> None:
         if isinstance(model, CountModel | LagProbit) or family != "gaussian":
             raise DataError(
                 f"This {model.name} model is for counts or yes/no outcomes, and a valuation "
-                "learns log prices. Leave out --model and --family, or choose ols or a tree preset."
+                "learns log prices. Leave out `model=` and `family=`, or choose ols or a tree "
+                "preset."
             )
         _refuse_counts([getattr(model, field.name) for field in fields(model)])
 

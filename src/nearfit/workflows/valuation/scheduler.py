@@ -33,14 +33,14 @@ def runner(scheduler: Any = None) -> Iterator[Runner]:
         import dask
         from distributed import Client
     except ImportError:
-        raise DataError("--scheduler needs dask. Run: pip install 'nearfit[dask]'") from None
+        raise DataError("`scheduler=` needs dask. Run: pip install 'nearfit[dask]'") from None
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_ANY_GRAPH))
         if scheduler == "local":
             scheduler = stack.enter_context(local_cluster(thread_count()))
         elif isinstance(scheduler, str) and ":" not in scheduler:
             raise DataError(
-                f"--scheduler takes local, or an address like tcp://HOST:8786, not {scheduler!r}."
+                f"`scheduler=` takes local, or an address like tcp://HOST:8786, not {scheduler!r}."
             )
         try:
             if not isinstance(scheduler, Client):
@@ -94,7 +94,7 @@ def _on_workers(client: Any, function: Callable[[Any], Any], items: Iterable[Any
     except KilledWorker:
         raise DataError(
             "Several workers died on one task, perhaps for lack of memory. Give them more, or "
-            "lower --sales-per-model, and run the same command again."
+            "lower `sales_per_model=`, and run the same command again."
         ) from None
     finally:
         client.cancel([*waiting, shared])

@@ -94,10 +94,10 @@ class Stream:
         if not isinstance(parcels, str | os.PathLike):
             raise DataError("To write a folder, give the parcels as a Parquet file or folder.")
         if reading.layer is not None:
-            raise DataError("Parquet has no layers. Leave out --parcels-layer.")
+            raise DataError("Parquet has no layers. Leave out `parcels_layer=`.")
         source, target = (Path(path).expanduser().resolve() for path in (parcels, output))
         if not source.is_dir() and source.suffix.lower() not in partitions.PARQUET:
-            raise DataError("To write a folder, --parcels must be a Parquet file or folder.")
+            raise DataError("To write a folder, `parcels=` must be a Parquet file or folder.")
         if target.is_file() or (target.suffix.lower() in (".csv", ".tsv", ".gpkg", ".geojson")):
             raise DataError(f"The values go to a folder of Parquet, and {output} names a file.")
         if _lies_in(source, target) or _lies_in(target, source):
@@ -226,8 +226,8 @@ class Stream:
                 other = read(table, encoding=self.reading.encoding)
                 if lacking := [name for name in needed if has(other, name) and not has(own, name)]:
                     raise DataError(
-                        f"{part.name} lacks {cells.listed(lacking)}, and --join does not reach "
-                        "streamed parcels. Add the columns to them, or write one file with -o."
+                        f"{part.name} lacks {cells.listed(lacking)}, and `join=` does not reach "
+                        "streamed parcels. Add the columns to them, or write a single file."
                     )
 
     def _check_columns(self, model: Valuer, sample: Sample, terms: Terms) -> None:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from nearfit.errors import DataError
+from nearfit.errors import DataError, NoLocationsError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.learners.auto.blend import Blend
 from nearfit.models.learners.auto.members import STAGES, Members
@@ -37,7 +37,9 @@ class Auto(Model):
                 f"{units}. Use a linear model, such as ols or error."
             )
         if sample.places is None and not sample.design.encoder.columns:
-            raise DataError("auto has nothing to learn from. Add a term, or give --coords X,Y.")
+            raise NoLocationsError(
+                "auto has nothing to learn from. Add a term, or give `coords=X,Y`."
+            )
         large = sample.n >= _FEWEST_FOR_NETWORKS
         # Each round refits every member, so three are enough once they give some hundreds of rows.
         wanted = np.clip(0.65 * sample.n, 350, 4_400)

@@ -35,7 +35,7 @@ class Training:
     def of(cls, sample: Sample) -> "Training":
         training = cls(sample, np.zeros(sample.n, np.uint8))
         if not training.units.any():
-            raise DataError("Features are learned from other units, and there is only one --id.")
+            raise DataError("Features are learned from other units, and there is only one `id=`.")
         split = RandomSplit(min(FOLDS, int(training.units.max()) + 1))
         for number, fold in enumerate(split.folds(sample)):
             training.fold[fold.test] = number

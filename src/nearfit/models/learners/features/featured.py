@@ -33,7 +33,7 @@ class Featured(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.features:
-            raise DataError("Name some features, such as --set features=rotated,neighbours.")
+            raise DataError("Name some features, such as `features=rotated,neighbours`.")
 
     @property
     def title(self) -> str:

@@ -33,7 +33,7 @@ class Forest(Trees):
         if not units.any():
             raise DataError(
                 f"Every row has the same {sample.setting.id}, so a forest has no units to draw "
-                "from. Give another --id, or none."
+                "from. Give another `id=`, or none."
             )
         options = {"min_samples_leaf": self.leaf, "max_depth": self.depth}
         seed = sample.setting.seed % 2**32

@@ -34,7 +34,7 @@ class Rows:
         if not units.any():
             raise DataError(
                 f"Every row has the same {sample.setting.id}, and a row never learns from its own "
-                "unit. Name another column with --id, or none."
+                "unit. Name another column with `id=`, or none."
             )
         X, y = sample.X[:, _slopes(sample)], sample.y - sample.offset
         return cls(sample.locations, X, y, units, np.zeros(sample.n, np.intp))

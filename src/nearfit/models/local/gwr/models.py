@@ -101,7 +101,7 @@ class _Windowed(Model):
         if bandwidth % 1 or bandwidth < 2 or (bandwidth > sample.n and not sample.is_fold):
             raise DataError(
                 f"An adaptive bandwidth is a whole number of rows from 2 to {sample.n:,}, not "
-                f"{bandwidth:g}. For a distance, add --set adaptive=false."
+                f"{bandwidth:g}. For a distance, add `adaptive=False`."
             )
         return float(min(bandwidth, sample.n))
 

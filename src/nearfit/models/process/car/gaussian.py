@@ -90,7 +90,7 @@ def fit_gaussian(model: CAR, sample: Sample) -> "GaussianCARFit":
     if squares <= floor:
         raise DataError(
             f"With these weights the {model.weighting} likelihood has no maximum. "
-            "Try weighting=symmetric, or other --weights."
+            "Try `weighting=symmetric`, or other `weights=`."
         )
     inverse = np.linalg.inv(profile.factor)
     fit = GaussianCARFit(

@@ -33,8 +33,8 @@ def symmetric_graph(sample: Sample) -> Graph:
         return graph
     if graph.scaling == "row":
         raise DataError(
-            "A car model needs symmetric weights, and --scaling row makes these asymmetric. "
-            "Leave --scaling out, or use binary, spectral or none."
+            "A car model needs symmetric weights, and `scaling=row` makes these asymmetric. "
+            "Leave `scaling=` out, or use binary, spectral or none."
         )
     note = (
         f"A car model needs symmetric weights, so {uneven:,} pairs of {graph.label} that were "

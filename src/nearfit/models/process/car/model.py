@@ -48,7 +48,7 @@ class CAR(Model):
                 raise DataError(f"{name} must be above 0, not {sd:g}.")
         for name in "precision_gamma", "mixing_beta":
             if (pair := getattr(self, name)) is not None and (len(pair) != 2 or min(pair) <= 0):
-                raise DataError(f"{name} takes two numbers above 0, such as --set {name}=2,2.")
+                raise DataError(f"{name} takes two numbers above 0, such as `{name}=2,2`.")
         if self.draws < _FEWEST_DRAWS:
             raise DataError(f"draws must be at least {_FEWEST_DRAWS}, not {self.draws}.")
 
@@ -78,7 +78,7 @@ class CAR(Model):
         changed = [f.name for f in fields(self)[1:] if getattr(self, f.name) != f.default]
         for name in changed:
             if self.family == "gaussian" and name not in _GAUSSIAN_FIELDS:
-                raise DataError(f"{name} needs --family poisson, negbin or binomial.")
+                raise DataError(f"{name} needs `family=poisson`, negbin or binomial.")
             if self.family != "gaussian" and name in _GAUSSIAN_FIELDS:
                 raise DataError(f"{name} is for the gaussian family; counts take exposure.")
         if {"sigma_sd", "precision_gamma"} <= set(changed):

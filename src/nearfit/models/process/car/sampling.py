@@ -82,7 +82,7 @@ def _refuse_unfit(model: CAR, sample: Sample, response: Response) -> None:
     if response.fractional:
         raise DataError(
             f"{name} holds fractions, and a {model.family} car model needs whole counts. "
-            f"Use --model {'binomial' if model.family == 'binomial' else 'poisson'}, which fits "
+            f"Use `model={'binomial' if model.family == 'binomial' else 'poisson'}`, which fits "
             "fractions by quasi-likelihood."
         )
     if not response.y.any() or (
@@ -97,7 +97,7 @@ def _refuse_unfit(model: CAR, sample: Sample, response: Response) -> None:
     if sample.n > MOST_ROWS:
         raise DataError(
             f"MCMC takes at most {MOST_ROWS:,} rows, not {sample.n:,}. "
-            f"Use --model {model.family} with a spatial filter."
+            f"Use `model={model.family}` with a spatial filter."
         )
     if model.draws > (most := _MOST_VALUES // sample.n - _TUNE):
         raise DataError(f"With {sample.n:,} rows, draws can be at most {most:,}.")
@@ -105,15 +105,15 @@ def _refuse_unfit(model: CAR, sample: Sample, response: Response) -> None:
 
 def _not_converged(model: CAR, state: Convergence, room: bool) -> str:
     other = "leroux" if model.prior == "bym2" else "bym2"
-    longer = f"longer chains (--set draws={2 * state.draws}), " if room else ""
+    longer = f"longer chains (`CAR(draws={2 * state.draws})`), " if room else ""
     return (
         f"The chains did not converge, so there is no answer. In run {state.runs}, of {CHAINS} "
         f"chains of {state.draws:,} draws, R-hat was {state.rhat:.3f} (at most {MOST_RHAT} is "
         f"needed), the effective sample size {state.ess_bulk:,.0f} for {state.slowest} (at least "
         f"{FEWEST_BULK}) and {state.ess_tail:,.0f} in the tails (at least {FEWEST_TAIL}), and "
         f"{state.divergences:,} draws diverged (at most {MOST_DIVERGENT:.1%}). Try {longer}another "
-        f"prior (--set prior={other}), a firmer one (--set mixing_beta=2,2), or --model "
-        f"{model.family} with a spatial filter."
+        f"prior (`prior={other}`), a firmer one (`mixing_beta=2,2`), or "
+        f"`model={model.family}` with a spatial filter."
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from nearfit.errors import DataError
+from nearfit.errors import DataError, NoLocationsError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.linear.fitted import LinearFit
 from nearfit.models.linear.ols import OLS
@@ -91,8 +91,8 @@ class DriftDiffusion(Measuring):
 
     def fit(self, sample: Sample) -> "DriftDiffusionFit":
         if sample.places is None and self.distance != "time" and not self.embedding:
-            raise DataError(
-                f"{NO_LOCATION} Without a map, use --set distance=time or --set embedding=A,B."
+            raise NoLocationsError(
+                f"{NO_LOCATION} Without a map, use `distance=time` or `embedding=A,B`."
             )
         drift = self._fit_drift(sample)
         # A flexible model has learned its own rows' noise, and their geography with it.
@@ -105,9 +105,7 @@ class DriftDiffusion(Measuring):
         nowhere = replace(sample, places=None, setting=replace(sample.setting, weights=None))
         try:
             return self.drift.fit(nowhere)
-        except DataError as error:
-            if "--coords" not in str(error):
-                raise
+        except NoLocationsError:
             raise DataError(
                 f"The drift must work without geography, and {self.drift.name} needs it. Use ols "
                 "or a tree model as the drift."

@@ -25,7 +25,7 @@ class Calibrated:
     def note(self) -> str:
         text = (
             "Intervals and p-values allow for a wrong covariance (SCPC), so they are wider than "
-            "two standard errors; --set errors=model trusts it."
+            "two standard errors; `errors=model` trusts it."
         )
         if self.max_correlation == scpc.BOUND:
             return text

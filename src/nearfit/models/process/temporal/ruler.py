@@ -44,7 +44,7 @@ class Measuring(Model):
             raise DataError(f"{given[0]} has no part in distance={self.distance}. Remove one.")
         if self.distance in ("centres", "embedding") and not given:
             raise DataError(
-                f"distance={self.distance} needs --set {self.distance}=A,B, where A and B are "
+                f"distance={self.distance} needs `{self.distance}=A,B`, where A and B are "
                 f"{'ids or pairs like 930 560' if self.distance == 'centres' else 'columns'}."
             )
         if self.pace is not None and (self.pace <= 0 or self.distance != "space-time"):
@@ -160,7 +160,7 @@ def _centre(given: str | tuple[float, ...], sample: Sample) -> Floats:
         pair = np.empty(0)
     if pair.shape != known.xy.shape[1:] or not np.isfinite(pair).all():
         raise DataError(
-            f"The centre {given!r} is neither a value of --id nor a pair of coordinates. Write a "
+            f"The centre {given!r} is neither a value of `id=` nor a pair of coordinates. Write a "
             "pair with a space, and commas between centres: 'centres=930 560,900 540'."
         )
     return Locations(pair[None], known.metric, crs=known.crs).points[0]

@@ -51,7 +51,7 @@ class Regimes(Model):
             if not sample.setting.time:
                 raise DataError(
                     "Regimes follow one another along a line. Name the dates or periods with "
-                    "--time COLUMN, or use one centre or one column as the distance."
+                    "`time=COLUMN`, or use one centre or one column as the distance."
                 )
             return Over(self, distance="time").fit(sample)
         sample = sample.of_full_rank()

@@ -83,7 +83,7 @@ class Walk:
         if not keys.is_unique:
             row, setting = int(keys.duplicated().argmax()), self.sample.setting
             when = self.sample.column(str(setting.time)).iloc[row]
-            way = "Keep one row a period" if setting.id else "Name the units of a panel with --id"
+            way = "Keep one row a period" if setting.id else "Name the units of a panel with `id=`"
             raise DataError(f"{self.sample.label(row)} repeats {setting.time} {when}. {way}.")
         return keys
 
