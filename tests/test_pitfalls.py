@@ -165,7 +165,7 @@ def test_the_180th_meridian_is_like_any_other(model):
 @but(NO_DISTANCES)
 def test_no_distance_is_measured_in_what_may_be_degrees(model):
     frame = rows(model).eval("north = north * 0.8")
-    with pytest.raises(nf.DataError, match="--crs"):
+    with pytest.raises(nf.DataError, match="`crs="):
         fit(model, frame, crs=None)
     with pytest.raises(nf.DataError, match="swap"):
         fit(model, frame.eval("north = north + 30"), crs="EPSG:4326")

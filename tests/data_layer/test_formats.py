@@ -229,7 +229,7 @@ def test_long_ids_stay_exact_through_a_join_and_a_fit():
 
 def test_geometry_that_could_be_degrees_asks_for_its_system():
     options = {"model": "ols", "errors": "conley", "cutoff": 150_000}
-    with pytest.raises(nf.DataError, match="--crs"):
+    with pytest.raises(nf.DataError, match="`crs="):
         nf.fit(FORMULA, INPUTS / "no_prj.shp", **options)
     placed = nf.fit(FORMULA, nf.read(INPUTS / "no_prj.shp", crs="EPSG:4326"), **options)
     assert placed.coefficients.loc["built", "se"] == pytest.approx(0.147, abs=5e-4)

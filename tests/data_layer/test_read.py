@@ -174,7 +174,7 @@ def test_planar_and_unstated_survive_a_geopackage(squares, tmp_path, crs):
 def test_layers_and_zipped_shapefiles(squares, tmp_path, monkeypatch):
     squares.to_file(tmp_path / "a.gpkg", layer="old")
     squares[:2].to_file(tmp_path / "a.gpkg", layer="new")
-    with pytest.raises(DataError, match="--layer"):
+    with pytest.raises(DataError, match="`layer="):
         read(tmp_path / "a.gpkg")
     assert len(read(tmp_path / "a.gpkg", layer="new")) == 2
     squares.to_file(tmp_path / "b.shp")
@@ -330,7 +330,7 @@ def test_output_appears_whole_or_not_at_all(tmp_path):
 
 def test_an_added_column_never_overwrites_one(squares):
     added = pd.DataFrame({"Price": [7, 8, 9]})
-    with pytest.raises(DataError, match="--prefix"):
+    with pytest.raises(DataError, match="`prefix="):
         with_columns(squares, added)
     assert with_columns(squares, added, "fit_").fit_Price.tolist() == [7, 8, 9]
     assert "fit_Price" not in squares

@@ -173,7 +173,7 @@ def test_a_jump_is_dated_among_many_periods():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"time": None}, "--time"),
+        ({"time": None}, "`time="),
         ({"distance": "space"}, "distance=time"),
         ({"distance": "embedding"}, "needs `embedding="),
         ({"distance": "embedding", "embedding": "w"}, "no column 'w'"),

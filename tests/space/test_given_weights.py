@@ -42,7 +42,7 @@ def test_files_join_by_id(tmp_path):
         counts(tmp_path, CHAIN, ["10", "2", "100"], id="code")
     with pytest.raises(DataError, match="repeats '2'"):
         counts(tmp_path, CHAIN, ["10", "2", "2"], id="code")
-    with pytest.raises(DataError, match="--weights-id"):
+    with pytest.raises(DataError, match="`weights_id="):
         counts(tmp_path, CHAIN, ["10", "2", "00100"])
 
 

@@ -53,7 +53,7 @@ def test_unstated_coordinates_fail_only_when_a_distance_is_needed():
     frame = read(pd.DataFrame({"a": [1.5, 2.5], "b": [50.5, 51.5]}), coords=("a", "b"))
     places = Locations.from_frame(frame)
     assert places.flat.tolist() == [[1.5, 50.5], [2.5, 51.5]]
-    with pytest.raises(DataError, match="--crs"):
+    with pytest.raises(DataError, match="`crs="):
         nearest(places, 1)
 
 

@@ -64,7 +64,7 @@ def test_codes_and_refusals():
     pair = [strips(0, 1, 2, n=[5, -1]), strips(0, 2, m=[3])]
     assert nf.common_geography(pair, counts="n,m", missing="n=-1").zones["n_1"].isna().all()
     for options, message in (
-        ({"counts": "n"}, "--missing"),
+        ({"counts": "n"}, "`missing="),
         ({"counts": "q"}, "No vintage has"),
         ({"names": "a,A"}, "different names"),
         ({"id": "a,b,c"}, "one for each"),

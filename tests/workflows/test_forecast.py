@@ -75,7 +75,7 @@ def test_dates_continue_as_they_came(frequency):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"id": None}, "--id"),
+        ({"id": None}, "`id="),
         ({"horizon": 0}, "horizon must be"),
         ({"level": 90}, "between 0 and 1"),
         ({"season": 12}, "enough past"),

@@ -51,7 +51,7 @@ def test_rates_go_by_their_denominators():
 
 def test_a_blank_is_never_a_zero_but_its_sliver_does_no_harm():
     source = strips(0, 1, 2, 3, n=[10, -1, 30])
-    with pytest.raises(nf.DataError, match="--missing"):
+    with pytest.raises(nf.DataError, match="`missing="):
         moved(source, source[["geometry"]])
     values, found = moved(source, strips(0, 1.0001, 2.5, 4, 5), missing=-1)
     assert values == near(10, np.nan, 15, np.nan)
@@ -125,10 +125,10 @@ def test_invalid_and_missing_shapes():
 @pytest.mark.parametrize(
     ("target", "options", "message"),
     [
-        (strips(0, 1, N=[1]), {"counts": "n"}, "--prefix"),
+        (strips(0, 1, N=[1]), {"counts": "n"}, "`prefix="),
         (strips(0, 1), {"counts": "n", "densities": "n"}, "twice"),
         (strips(0, 1), {"rates": "n"}, "DENOMINATOR"),
-        (strips(0, 1), {}, "--counts"),
+        (strips(0, 1), {}, "`counts="),
         (strips(5, 6), {"counts": "n"}, "do not overlap"),
         (strips(0, 1, crs=4326), {"counts": "n"}, "No CRS is known for the source"),
         (strips(0, 1), {"counts": "n", "crs": "nonsense"}, "no known reference system"),
