@@ -220,7 +220,7 @@ def test_degrees_across_the_date_line_and_time_are_distances_too():
 @pytest.mark.parametrize(
     ("model", "settings", "message"),
     [
-        ("gp", {"range": -1}, "range must be above zero"),
+        ("gp", {"range": -1}, "`range` must be a distance above zero"),
         ("gp", {"neighbours": 1}, "neighbours must be from 2"),
         ("gp", {"nugget": 0}, "rows repeat a place"),
         ("kriging", {"range": 5}, "needs its kind"),

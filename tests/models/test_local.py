@@ -303,7 +303,7 @@ def test_a_handful_of_rows_is_fitted_saved_and_described(model, tmp_path):
         ("knn", {"k": 0}, "between 1 and"),
         ("knn", {"place": 2}, "traits=true"),
         ("local", {"k": 5, "radius": 2}, "only one"),
-        ("local", {"radius": -1}, "above 0"),
+        ("local", {"radius": -1}, "above zero"),
         ("local", {"method": "ols", "shrink": 1}, "other than ols"),
         ("local", {"id": "same"}, "Every row has the same"),
     ],

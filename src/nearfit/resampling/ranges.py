@@ -14,8 +14,8 @@ def variogram(
     formula: str,
     data: Any,
     *,
-    cutoff: float | None = None,
-    width: float | None = None,
+    cutoff: float | str | None = None,
+    width: float | str | None = None,
     seed: int = 0,
     **reading: Any,
 ) -> Variogram:
@@ -33,7 +33,7 @@ def residual_variogram(sample: Sample) -> Variogram:
     return _known[sample]
 
 
-def _of(sample: Sample, cutoff: float | None, width: float | None) -> Variogram:
+def _of(sample: Sample, cutoff: float | str | None, width: float | str | None) -> Variogram:
     residuals = ols_residuals(sample.y - sample.offset, sample.X)
     return empirical_variogram(
         residuals, sample.locations, cutoff=cutoff, width=width, seed=sample.setting.seed

@@ -15,6 +15,7 @@ from nearfit.resampling import splits_groups as grouping
 from nearfit.resampling.protocol import Fold
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits_rows import Rows, located, sorted_codes
+from nearfit.space.lengths import METRES, check_length_setting, in_map_units
 from nearfit.space.neighbours import nearest
 from nearfit.space.recipes import check_choice
 
@@ -92,14 +93,16 @@ class RandomSplit(_KFolds):
 class BlockSplit(_KFolds):
     """Squares dealt into balanced folds; their side follows the residuals' range unless given."""
 
-    size: float | None = None
+    size: float | str | None = None
 
     kind = "blocks"
     purpose = "new area"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.size is not None and not 0 < self.size < np.inf:
+        if isinstance(self.size, str):
+            check_length_setting(self, "size")
+        elif self.size is not None and not 0 < self.size < np.inf:
             raise DataError(f"The size of the blocks must be above zero, not {self.size}.")
 
     def __str__(self) -> str:
@@ -110,7 +113,9 @@ class BlockSplit(_KFolds):
         return self._size(Rows.of_sample(sample, self.seed))
 
     def _size(self, rows: Rows) -> float:
-        return self.size or grouping.fitting_block_size(rows, self.k)
+        if self.size is None:
+            return grouping.fitting_block_size(rows, self.k)
+        return in_map_units(self.size, rows.locations)
 
     def _folds(self, rows: Rows) -> list[Fold]:
         blocks = _blocks(rows, self._size(rows))
@@ -138,14 +143,16 @@ class BufferedSplit(_KFolds):
     training rows.
     """
 
-    radius: float | None = None
+    radius: float | str | None = None
 
     kind = "buffered"
     purpose = "new area"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.radius is not None and not 0 <= self.radius < np.inf:
+        if isinstance(self.radius, str):
+            check_length_setting(self, "radius")
+        elif self.radius is not None and not 0 <= self.radius < np.inf:
             raise DataError(f"The radius of the buffer must be zero or more, not {self.radius}.")
 
     def __str__(self) -> str:
@@ -154,7 +161,7 @@ class BufferedSplit(_KFolds):
     def _folds(self, rows: Rows) -> list[Fold]:
         folds = _partition(grouping.regions(rows, self.k))
         gaps = [_gaps(rows, fold) for fold in folds]
-        radius = self.radius
+        radius = None if self.radius is None else in_map_units(self.radius, rows.locations)
         if radius is None:
             radius = min(rows.residual_range(), 0.999 * min(np.median(gap) for gap in gaps))
         if radius >= (widest := min(gap.max() for gap in gaps)):
@@ -314,7 +321,8 @@ def _counted_split(kind: str, text: str) -> Split:
     if kind == "knndm":
         return KNNDMSplit(k, option or None)
     if kind in ("blocks", "buffered"):
-        distance = float(option) if option else None
+        has_unit = option.lower().endswith(tuple(METRES))
+        distance = option if has_unit else float(option) if option else None
         return BlockSplit(k, distance) if kind == "blocks" else BufferedSplit(k, distance)
     if option:
         raise ValueError(option)

@@ -14,6 +14,7 @@ from nearfit.numerics.arrays import Ints
 from nearfit.space import align, distance
 from nearfit.space.graph import Graph
 from nearfit.space.knn import knn_links
+from nearfit.space.lengths import in_map_units
 from nearfit.space.links import (
     check_links,
     hash_content,
@@ -258,18 +259,19 @@ def _contiguity(recipe: Recipe, kept: _Rows) -> sparse.csr_array:
 def _by_distance(recipe: Recipe, kept: _Rows) -> Built:
     places = kept.places(f"`weights={recipe}`")
     notes: tuple[str, ...] = ()
+    band = None if recipe.distance is None else in_map_units(recipe.distance, places)
     if recipe.k is not None:
         links, notes = knn_links(places, recipe.k, kept.units, kept.content)
-    elif recipe.distance is None:
+    elif band is None:
         reach = float(nearest(places, 1, ids=kept.units)[0].max())
         links = distance.band_links(places, reach)
         notes = (f"The shortest band that leaves no islands is {reach:,.6g}.",)
     elif recipe.kind == "inverse":
-        links = distance.inverse_weights(places, recipe.distance, recipe.power)
+        links = distance.inverse_weights(places, band, recipe.power)
     else:
-        links = distance.band_links(places, recipe.distance)
+        links = distance.band_links(places, band)
     if recipe.kernel:
-        links = distance.kernel_weights(links, places, recipe.kernel, recipe.distance)
+        links = distance.kernel_weights(links, places, recipe.kernel, band)
     return links, notes
 
 

@@ -7,6 +7,7 @@ from scipy.spatial import cKDTree
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.space import distance
 from nearfit.space.join_parts import Joined, Marked, Rows
+from nearfit.space.lengths import in_map_units
 from nearfit.space.links import (
     MAX_LINKS,
     check_links,
@@ -32,8 +33,9 @@ class BandJoin:
 
     def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
         self.rows, self.places, self.recipe = rows, rows.places, recipe
+        given = in_map_units(recipe.distance or 0.0, self.places)
         # The shortest band that leaves no islands is as long as its longest link.
-        self.band = recipe.distance or float(distance.link_lengths(raw, self.places).max(initial=0))
+        self.band = given or float(distance.link_lengths(raw, self.places).max(initial=0))
 
     def __call__(self, targets: Rows) -> Joined:
         links, lengths = self.within(targets)

@@ -23,6 +23,13 @@ def check_length(value: float | str, name: str) -> float | str:
     return number if unit is None else repr(number).removesuffix(".0") + unit
 
 
+def check_length_setting(model: object, name: str) -> None:
+    """Normalise a frozen dataclass's optional distance, where the text ``none`` leaves it unset."""
+    value = getattr(model, name)
+    unset = str(value).strip().casefold() == "none"
+    object.__setattr__(model, name, None if unset else check_length(value, f"`{name}`"))
+
+
 def in_map_units(value: float | str, locations: Locations) -> float:
     """The distance in the unit of the CRS, or in metres for degrees."""
     number, unit = _parts(check_length(value, "A length") if isinstance(value, str) else value)
@@ -32,7 +39,7 @@ def in_map_units(value: float | str, locations: Locations) -> float:
     if metres is None:
         raise DataError(
             f"The unit of these coordinates is unknown, so {value} cannot be measured on them. "
-            "Name their CRS with `crs`, or give a bare number in their own unit."
+            "Name their CRS with `crs=`, or give a bare number in their own unit."
         )
     return number * METRES[unit] / metres
 

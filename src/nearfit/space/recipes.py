@@ -9,6 +9,7 @@ from typing import Any
 from nearfit.errors import DataError, suggestion
 from nearfit.space.distance import KERNELS
 from nearfit.space.files import SUFFIXES
+from nearfit.space.lengths import check_length
 
 SCALINGS = ("row", "binary", "spectral", "none")
 ISLAND_RULES = ("keep", "attach", "drop")
@@ -16,7 +17,7 @@ FORMS = {
     "queen": "queen, queen:ORDER or queen:ORDER:only",
     "rook": "rook, rook:ORDER or rook:ORDER:only",
     "knn": "knn:K, such as knn:6",
-    "band": "band or band:DISTANCE, such as band:500",
+    "band": "band or band:DISTANCE, such as band:500 or band:2km",
     "inverse": "inverse:DISTANCE or inverse:DISTANCE:POWER, such as inverse:500:2",
     "kernel": "kernel:NAME:DISTANCE or kernel:NAME:knn:K, such as kernel:bisquare:500",
     "block": "block:COLUMN",
@@ -29,13 +30,14 @@ _TO_RANGE = re.compile(r"\s*(inverse|band):range(:.*?)?\s*", re.IGNORECASE)
 class Recipe:
     """How to link rows and weigh the links. Make one with :meth:`parse`.
 
-    Distances are in the unit of the CRS, or in metres for degrees. ``source`` is the column of
-    ``block`` or the path of ``file``; ``lower`` keeps the orders of contiguity below ``order``.
+    A distance is text such as ``2km``, or a number in the unit of the CRS (metres for degrees).
+    ``source`` is the column of ``block`` or the path of ``file``; ``lower`` keeps the orders of
+    contiguity below ``order``.
     """
 
     kind: str
     k: int | None = None
-    distance: float | None = None
+    distance: float | str | None = None
     power: float = 1.0
     kernel: str | None = None
     order: int = 1
@@ -50,9 +52,12 @@ class Recipe:
         check_choice("`islands=`", self.islands, ISLAND_RULES)
         if self.kind == "kernel":
             check_choice("The kernel", str(self.kernel), tuple(KERNELS))
+        if isinstance(self.distance, str):
+            object.__setattr__(self, "distance", check_length(self.distance, "`distance`"))
         needed = {"knn": self.k, "inverse": self.distance, "kernel": self.k or self.distance}
         needed_here = (needed | {"block": self.source, "file": self.source}).get(self.kind, True)
-        numbers = [n for n in (self.k, self.distance, self.power, self.order) if n is not None]
+        sizes = self.k, self.distance, self.power, self.order
+        numbers = [n for n in sizes if n is not None and not isinstance(n, str)]
         if not needed_here or not all(0 < number < math.inf for number in numbers):
             raise _misread(self.kind, str(self))
 
@@ -121,11 +126,11 @@ def _fields(kind: str, rest: str) -> dict[str, Any]:
         case ["knn", k]:
             return {"k": int(k)}
         case ["band" | "inverse", distance]:
-            return {"distance": float(distance)}
+            return {"distance": check_length(distance, "`distance`")}
         case ["inverse", distance, power]:
-            return {"distance": float(distance), "power": float(power)}
+            return {"distance": check_length(distance, "`distance`"), "power": float(power)}
         case ["kernel", name, distance]:
-            return {"kernel": name, "distance": float(distance)}
+            return {"kernel": name, "distance": check_length(distance, "`distance`")}
         case ["kernel", name, "knn", k]:
             return {"kernel": name, "k": int(k)}
     raise ValueError(rest)
@@ -135,5 +140,5 @@ def _misread(kind: str, text: str) -> DataError:
     return DataError(f"Cannot use `weights={text!r}`. Write {FORMS[kind]}; numbers are above zero.")
 
 
-def _number(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
+def _number(value: float | str) -> str:
+    return value if isinstance(value, str) else repr(float(value)).removesuffix(".0")

@@ -17,6 +17,7 @@ from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.space.graph import Graph
+from nearfit.space.lengths import in_map_units
 from nearfit.space.locations import Locations
 from nearfit.stats.correlation import correlation
 from nearfit.stats.simulate_points import field_sampler
@@ -31,7 +32,7 @@ _COVARIANCE_ERROR = 1e-4
 def simulate_field(
     places: Any,
     *,
-    range: float,
+    range: float | str,
     kind: str = "exponential",
     smoothness: float | None = None,
     partial_sill: float = 1.0,
@@ -44,7 +45,8 @@ def simulate_field(
     ``places`` is planar coordinates of shape (n, d), or a table or file that has locations. The
     draw is exact up to 2,000 distinct places, and beyond that follows Vecchia's approximation.
     """
-    curve, locations = _curve(kind, range, smoothness, partial_sill, nugget), _locations(places)
+    locations = _locations(places)
+    curve = _curve(kind, in_map_units(range, locations), smoothness, partial_sill, nugget)
     random, count = np.random.default_rng(seed), _count(size, len(locations))
     field = field_sampler(locations.points, curve)(random, count)
     return _finish(field, partial_sill, nugget, size, random)

@@ -12,6 +12,7 @@ from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.numerics.least_squares import ColumnSpace, new_directions
 from nearfit.numerics.threads import each
+from nearfit.space.lengths import check_length, in_map_units
 from nearfit.space.links import hash_rows
 from nearfit.space.locations import Locations
 from nearfit.space.recipes import check_choice
@@ -67,8 +68,8 @@ def empirical_variogram(
     values: ArrayLike,
     locations: Locations,
     *,
-    cutoff: float | None = None,
-    width: float | None = None,
+    cutoff: float | str | None = None,
+    width: float | str | None = None,
     seed: int = 0,
 ) -> Variogram:
     """Matheron's estimator in bins (a, b]; pairs at one place fall in none.
@@ -76,7 +77,8 @@ def empirical_variogram(
     The cutoff defaults to a third of the diagonal of the places' box, and the width to a
     fifteenth of it, with the first bin halved for as long as it stays well filled.
     """
-    z = _checked(values, locations, cutoff, width)
+    z = _checked(values, locations)
+    cutoff, width = _length(cutoff, "cutoff", locations), _length(width, "width", locations)
     order = pairing.shuffled(locations.points, seed, z)
     z, places = z[order], Locations(locations.xy[order], locations.metric, crs=locations.crs)
     z -= z.mean()
@@ -113,9 +115,7 @@ def ols_residuals(y: Floats, X: Floats) -> Floats:
     return residuals if residuals.std() > 1e-12 * y.std() else np.zeros(len(y))
 
 
-def _checked(
-    values: ArrayLike, locations: Locations, cutoff: float | None, width: float | None
-) -> Floats:
+def _checked(values: ArrayLike, locations: Locations) -> Floats:
     z = np.asarray(values, dtype=float)
     if z.shape != (len(locations),) or len(z) < 2:
         raise DataError(
@@ -124,10 +124,11 @@ def _checked(
         )
     if blank := np.count_nonzero(~np.isfinite(z) | locations.blank):
         raise DataError(f"{blank:,} rows have a blank value or location. Drop them first.")
-    for name, distance in (("cutoff", cutoff), ("width", width)):
-        if distance is not None and not 0 < distance < np.inf:
-            raise DataError(f"The {name} must be a distance above zero, not {distance}.")
     return z
+
+
+def _length(given: float | str | None, name: str, locations: Locations) -> float | None:
+    return None if given is None else in_map_units(check_length(given, f"The {name}"), locations)
 
 
 def _edges(cutoff: float, width: float) -> Floats:

@@ -21,6 +21,7 @@ from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits_groups import kmeans_centres, place_codes
 from nearfit.space.cohorts import Kernel
+from nearfit.space.lengths import check_length_setting, in_map_units
 from nearfit.space.locations import Locations
 from nearfit.stats.scores import fit_figures
 
@@ -46,7 +47,7 @@ class Local(Model):
     title: ClassVar[str] = "local regression"
 
     k: int | None = None
-    radius: float | None = None
+    radius: float | str | None = None
     clusters: int | None = None
     by: str | None = None
     kernel: Kernel | None = None
@@ -58,6 +59,7 @@ class Local(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_length_setting(self, "radius")
         ways = [way for way in ("k", "radius", "clusters", "by") if getattr(self, way) is not None]
         if len(ways) > 1:
             raise DataError(f"{' and '.join(ways)} each choose the cohort. Give only one.")
@@ -65,21 +67,19 @@ class Local(Model):
         check_size("clusters", self.clusters, most=1_000)
         check_size("outcomes", self.outcomes, 0, 32)
         check_size("second", self.second, 0)
-        if self.radius is not None and self.radius <= 0:
-            raise DataError(f"radius must be a distance above 0, not {self.radius:g}.")
         if self.shrink is not None and (self.shrink < 0 or self.method == "ols"):
             raise DataError("shrink must be 0 or more, and needs a method other than ols.")
 
     def columns(self) -> tuple[str, ...]:
         return () if self.by is None else (self.by,)
 
-    @property
-    def recipe(self) -> Recipe:
+    def recipe(self, sample: Sample) -> Recipe:
         if self.clusters is not None or self.by is not None:
             window = Window(self.kernel or "uniform")
         else:
             k = None if self.radius else self.k or _DEFAULT_K
-            window = Window(self.kernel or "gaussian", k, self.radius)
+            radius = in_map_units(self.radius, sample.locations) if self.radius else None
+            window = Window(self.kernel or "gaussian", k, radius)
         return Recipe(window, self.method, self.shrink, self.outcomes, self.second, self.clip)
 
     def fit(self, sample: Sample) -> "LocalFit":
@@ -89,7 +89,7 @@ class Local(Model):
             count = min(self.clusters, int(place_codes(points).max()) + 1)
             centres = kmeans_centres(points, count, seed, np.random.default_rng(seed))
         layout = _Layout(sample, self, centres)
-        learned = self.recipe.learn(layout.training())
+        learned = self.recipe(sample).learn(layout.training())
         fitted = LocalFit(sample, self, centres, learned.penalty, learned.second_level)
         vars(fitted).update(_layout=layout, _learned=learned)
         return fitted
@@ -111,13 +111,17 @@ class LocalFit(Fitted):
         if not min(self.penalty.slopes, self.penalty.level, self.second_level) >= 0:
             raise ValueError("a penalty is negative")
 
+    @property
+    def _recipe(self) -> Recipe:
+        return self.model.recipe(self.sample)
+
     @cached_property
     def _layout(self) -> "_Layout":
         return _Layout(self.sample, self.model, self.centres)
 
     @cached_property
     def _learned(self) -> Learned:
-        return Learned(self.model.recipe, self._layout.training(), self.penalty, self.second_level)
+        return Learned(self._recipe, self._layout.training(), self.penalty, self.second_level)
 
     @property
     def fits(self) -> LocalFits:
@@ -153,7 +157,7 @@ class LocalFit(Fitted):
         fits, model = self.fits, self.model
         table = np.quantile(fits.coefficients, list(_QUANTILES.values()), axis=0).T.tolist()
         overall = self._learned.stage.global_coefficients.tolist()
-        details = vars(model.recipe.window) | {
+        details = vars(self._recipe.window) | {
             "clusters": None if self.centres is None else len(self.centres),
             "by": model.by,
             "method": model.method,
@@ -166,12 +170,12 @@ class LocalFit(Fitted):
             },
         }
         fit = fit_figures(self.sample.net, self.residuals)
-        scored = "out-of-fold" if self.model.recipe.is_chained else "leave-one-out"
+        scored = "out-of-fold" if self._recipe.is_chained else "leave-one-out"
         return Summary(fit=fit, details={"local": details, "scored": scored}, notes=self._notes())
 
     def _notes(self) -> tuple[str, ...]:
         rows, names = self._learned.rows, slope_names(self.sample)
-        how = "held out in ten folds" if self.model.recipe.is_chained else "leave-one-out"
+        how = "held out in ten folds" if self._recipe.is_chained else "leave-one-out"
         notes = [f"Fitted values, r2 and rmse are {how}: no row sees its own unit's outcomes."]
         kept = (
             set(new_directions(np.ones((len(rows), 1)), self._layout.plain.X)) if names else set()

@@ -16,6 +16,7 @@ from nearfit.numerics.blas import one_blas_thread
 from nearfit.numerics.windows.backfit import EXACT_ROWS, PROBES, Backfit, choose_bandwidths
 from nearfit.numerics.windows.regressions import Inference
 from nearfit.resampling.sample import Sample
+from nearfit.space.lengths import check_length, check_length_setting, in_map_units
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,12 @@ class _Windowed(Model):
         given = getattr(self, "bandwidth", None) is not None
         return {"criterion": "the bandwidth is given"} if given else {}
 
-    def _checked(self, bandwidth: float, sample: Sample) -> float:
+    def _checked(self, bandwidth: float | str, sample: Sample) -> float:
+        if isinstance(bandwidth, str):
+            bandwidth = check_length(bandwidth, "`bandwidth`")
+            if self.adaptive:
+                raise DataError(f"`bandwidth={bandwidth}` is a distance, so add `adaptive=false`.")
+            bandwidth = in_map_units(bandwidth, sample.locations)
         if not self.adaptive:
             if not 1e-100 < bandwidth < 1e100:
                 raise DataError(f"bandwidth must be a positive distance, not {bandwidth:g}.")
@@ -124,7 +130,12 @@ class GWR(_Windowed):
 
     name: ClassVar[str] = "gwr"
     title: ClassVar[str] = "geographically weighted regression"
-    bandwidth: float | None = None
+    bandwidth: float | str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.bandwidth, str):
+            check_length_setting(self, "bandwidth")
 
     @one_blas_thread()
     def fit(self, sample: Sample) -> GWRFit:
@@ -153,7 +164,7 @@ class MGWR(_Windowed):
 
     name: ClassVar[str] = "mgwr"
     title: ClassVar[str] = "multiscale geographically weighted regression"
-    bandwidth: float | tuple[float, ...] | None = None
+    bandwidth: float | tuple[float | str, ...] | None = None
 
     @one_blas_thread()
     def fit(self, sample: Sample) -> MGWRFit:
@@ -177,10 +188,12 @@ class MGWR(_Windowed):
         return fit
 
 
-def _by_term(given: float | tuple[float, ...], sample: Sample) -> tuple[float, ...]:
+def _by_term(given: float | tuple[float | str, ...], sample: Sample) -> tuple[float | str, ...]:
     names = sample.names
     if not isinstance(given, tuple):
         return (given,) * len(names)
+    if len(given) == 1:  # which is how a single distance with a unit is read
+        return given * len(names)
     if len(given) != len(names):
         raise DataError(
             f"bandwidth lists {len(given)} values for {len(names)} terms ({', '.join(names)})"

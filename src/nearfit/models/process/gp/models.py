@@ -16,6 +16,7 @@ from nearfit.models.process.gp.search import Search
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.ranges import residual_variogram
 from nearfit.resampling.sample import Sample
+from nearfit.space.lengths import check_length_setting, in_map_units
 from nearfit.stats.correlation import MAX_SMOOTHNESS
 
 _SAMPLED_CONDITIONALS = 4_000
@@ -33,7 +34,7 @@ class FieldModel(Model):
 
     exact_sites: ClassVar[int]
 
-    range: float | None = None
+    range: float | str | None = None
     smoothness: float | None = None
     partial_sill: float | None = None
     nugget: float | None = None
@@ -42,7 +43,8 @@ class FieldModel(Model):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("range", "smoothness", "partial_sill"):
+        check_length_setting(self, "range")
+        for name in ("smoothness", "partial_sill"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise DataError(f"{name} must be above zero, not {value:g}.")
         if (self.nugget or 0) < 0:
@@ -88,6 +90,9 @@ class FieldModel(Model):
     def _has_no_nugget(self) -> bool:
         return self.nugget == 0
 
+    def _range_on(self, sample: Sample) -> float | None:
+        return None if self.range is None else in_map_units(self.range, sample.locations)
+
     @abstractmethod
     def _fit(self, sample: Sample, columns: Columns, exact: bool) -> FieldFit: ...
 
@@ -106,7 +111,7 @@ class GP(FieldModel):
     errors: Literal["calibrated", "model"] = "calibrated"
 
     def _fit(self, sample: Sample, columns: Columns, exact: bool) -> FieldFit:
-        given = self.range, self.smoothness, self.partial_sill, self.nugget
+        given = self._range_on(sample), self.smoothness, self.partial_sill, self.nugget
         search, earlier = Search(columns.sites, *given), self.neighbours // 2
         whole = exact_likelihood(columns) if exact else vecchia_likelihood(columns, earlier)
         if exact or len(columns.sites) < 1.5 * _SAMPLED_CONDITIONALS:
@@ -165,9 +170,9 @@ class Kriging(FieldModel):
         return self.range is not None and not self.nugget
 
     def _fit(self, sample: Sample, columns: Columns, exact: bool) -> FieldFit:
-        if self.range and self.partial_sill:
+        if (given := self._range_on(sample)) and self.partial_sill:
             sills = self.partial_sill, self.nugget or 0.0
-            known = Covariance(self.kind, self.range, self.smoothness, *sills)
+            known = Covariance(self.kind, given, self.smoothness, *sills)
         else:
             known = self._from_variogram(sample, columns)
         note = "Standard errors and intervals take the variogram as known."
