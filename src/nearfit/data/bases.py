@@ -4,7 +4,9 @@ Each basis holds only plain numbers and text, learnt from the training rows.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,9 +42,9 @@ class Factor:
 
     def positions(self, labels: Labels) -> tuple[Ints, Bools]:
         """Each row's level, and which rows are unseen. -1 is blank, -2 the average level."""
-        exact = {level: index for index, level in enumerate(self.levels)}
-        loose = {_spelling(level): index for level, index in exact.items()}
-        found = [exact.get(text, loose.get(_spelling(text), -2)) for text in labels.levels]
+        found = [self._exact.get(text, -2) for text in labels.levels]
+        for index in (index for index, position in enumerate(found) if position < 0):
+            found[index] = self._loose.get(_spelling(labels.levels[index]), -2)
         unseen = np.array([*found, -1]) == -2
         if self.is_time and unseen.any():
             known = _times(self.levels)
@@ -51,11 +53,26 @@ class Factor:
                     found[index] = int(known.argmax())
         return np.array([*found, -1])[labels.codes], unseen[labels.codes]
 
-    def dummy(self, positions: Ints, level: int) -> Floats:
-        """The column of one level."""
-        table = np.zeros(len(self.levels) + 2)
-        table[[level, -2, -1]] = 1, self.shares[level], np.nan
-        return table[positions]
+    @cached_property
+    def _exact(self) -> dict[str, int]:
+        return {level: index for index, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose(self) -> dict[object, int]:
+        return {_spelling(level): index for level, index in self._exact.items()}
+
+    def coding(self, columns: Ints) -> Floats:
+        """The value of some columns (across) at each of ``positions``' numbers (down).
+
+        With L levels, column j is level j's dummy, and column L + j is that less the last one's.
+        """
+        count = len(self.levels)
+        summed, level = np.divmod(columns, count)
+        table = np.zeros((count + 2, len(columns)))
+        table[level, np.arange(len(columns))] = 1
+        table[count - 1] -= summed
+        table[-2], table[-1] = np.take(self.shares, level) - summed * self.shares[-1], np.nan
+        return table
 
 
 def _times(labels: tuple[str, ...]) -> Floats:
@@ -89,10 +106,11 @@ def learn_factor(variable: Variable, labels: Labels, lenient: bool) -> Factor:
             )
     total = sum(totals.values())
     shares = tuple(totals[level] / total for level in levels)
-    return Factor(tuple(levels), shares, _is_time(variable, tuple(levels)))
+    return Factor(tuple(levels), shares, are_times(variable, tuple(levels)))
 
 
-def _is_time(variable: Variable, levels: tuple[str, ...]) -> bool:
+def are_times(variable: Variable, levels: tuple[str, ...]) -> bool:
+    """Whether the levels are years, dates or periods."""
     if not all(re.search(r"\d", level) for level in levels):
         return False
     if all(number_in(level) is not None for level in levels):
@@ -230,3 +248,35 @@ def _spline(variable: Variable, x: Floats, distinct: Floats, lenient: bool) -> S
         # Heaped values would stack knots, and make columns of zeros.
         knots = np.quantile(distinct, shares)
     return Spline(tuple(knots.tolist()), degree, natural)
+
+
+def basis_state(basis: Basis) -> dict[str, Any]:
+    """A basis as plain JSON."""
+    if basis is None:
+        return {"kind": "number"}
+    kind = {Factor: "factor", Spline: "spline", Polynomial: "polynomial"}[type(basis)]
+    fields = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(basis).items()}
+    return {"kind": kind, **fields}
+
+
+def basis_from_state(state: Mapping[str, Any]) -> Basis:
+    """The basis that ``basis_state`` described; a ValueError if there can be no such one."""
+
+    def floats(key: str) -> tuple[float, ...]:
+        return tuple(np.asarray_chkfinite(state[key], np.float64).ravel().tolist())
+
+    match state["kind"]:
+        case "number":
+            return None
+        case "factor" if len(state["levels"]) == len(floats("shares")):
+            levels = tuple(map(str, state["levels"]))
+            return Factor(levels, floats("shares"), bool(state["is_time"]))
+        case "spline" if 1 <= state["degree"] <= MAX_DEGREE:
+            knots = floats("knots")
+            if 2 <= len(knots) <= MAX_BASIS + 2 and (np.diff(knots) > 0).all():
+                return Spline(knots, int(state["degree"]), bool(state["natural"]))
+        case "polynomial" if 1 <= len(floats("centres")) <= MAX_DEGREE:
+            centres, norms = floats("centres"), floats("norms")
+            if len(norms) in (0, len(centres) + 1) and all(norms):
+                return Polynomial(centres, norms, float(state["low"]), float(state["high"]))
+    raise ValueError("not a basis")

@@ -264,13 +264,18 @@ def number_in(label: str) -> float | None:
     return float(label) if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", label) else None
 
 
+def factorised(series: pd.Series, sort: bool = False) -> tuple[Ints, pd.Index]:
+    """Each cell's position among the distinct values, -1 where it is missing, and those values."""
+    try:
+        return pd.factorize(series, sort=sort)
+    except (TypeError, NotImplementedError):
+        raise DataError(f"Column {series.name!r} holds neither numbers nor text.") from None
+
+
 def as_labels(series: pd.Series) -> Labels:
     """A column as categories, in numeric or alphabetical order, or a Categorical's own."""
     ordered = isinstance(series.dtype, pd.CategoricalDtype)
-    try:
-        codes, distinct = pd.factorize(series, sort=ordered)
-    except (TypeError, NotImplementedError):
-        raise DataError(f"Column {series.name!r} holds neither numbers nor text.") from None
+    codes, distinct = factorised(series, sort=ordered)
     labels = [label_of(value) for value in distinct.tolist()]
     # Among two-letter codes, NA is Namibia or North America.
     blanks = {""} if all(re.fullmatch("([A-Z]{2})?", text) for text in labels) else BLANK_LABELS

@@ -19,6 +19,7 @@ _HIGH_CODES = frozenset(_NINES[2:])
 # 98, 997, 8888, 99990, 999.9, 999999998: what surveys and registers write for "no value".
 _LIKE_A_CODE = re.compile(r"-?(?:9+[789]|99+\d|8{2,}|7{2,}|99+0+)(?:\.9+)?")
 _MOST_CODES = 4
+_PROBES = 4_096
 _FEWEST_AMOUNTS = 5  # distinct values; fewer are the points of a scale
 _SURE_RATIO = 100
 _FAR = 4  # times the range of the other values
@@ -105,13 +106,27 @@ def suspected_codes(
     found = {code: (n, why) for code, n, why in _customary_codes(frame, name, values, rows)}
     # A defined column's codes are sought in its sources, where `missing=` can reach them.
     if name not in recorded(frame, "defined_from", {}):
-        for code in _repeated_far_values(values[np.isfinite(values)]):
+        for code in _repeated_far_values(values):
             if count := int(np.count_nonzero((values == code) & rows)):
                 found.setdefault(code, (count, "far from its other values"))
     yield from ((code, *rest) for code, rest in found.items())
 
 
+def _no_end_repeats(values: Floats) -> bool:
+    """Whether a long column's outermost values are seen, without sorting it, to occur once each."""
+    probes = np.unique(values[:: len(values) // _PROBES + 1])
+    probes = probes[np.isfinite(probes)]
+    if len(values) < _PROBES or len(probes) < 2 * _MOST_CODES:
+        return False
+    ends = values[(values <= probes[_MOST_CODES - 1]) | (values >= probes[-_MOST_CODES])]
+    counts = np.unique(ends[np.isfinite(ends)], return_counts=True)[1]
+    return bool(max(counts[:_MOST_CODES].max(), counts[-_MOST_CODES:].max()) == 1)
+
+
 def _repeated_far_values(values: Floats) -> list[float]:
+    if _no_end_repeats(values):
+        return []
+    values = values[np.isfinite(values)]
     distinct, counts = np.unique(values, return_counts=True)
     if len(distinct) < 3:
         return []

@@ -7,13 +7,14 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from nearfit.data import cells, checks, syntax
+from nearfit.data import cells, checks, roles, syntax
 from nearfit.data.bases import Basis, Factor, learn_curve, learn_factor
 from nearfit.data.cells import Labels, counted
 from nearfit.data.dates import date_forms, with_date_forms
 from nearfit.data.encoder import MAX_COLUMNS, Encoder, Values, gaps
 from nearfit.data.evaluate import Scope
-from nearfit.data.formula import Formula, Variable, parse_formula
+from nearfit.data.formula import Formula, Variable, name_of, parse_formula, variables_in
+from nearfit.data.groupings import categorise, in_rows, learn_grouping
 from nearfit.data.layout import lay_out
 from nearfit.errors import DataError, UndefinedError
 from nearfit.numerics.arrays import Bools, Floats, Ints
@@ -24,6 +25,8 @@ class Design:
     """``y`` (n,), ``X`` (n, k) and ``offset`` (n,) for the ``rows`` kept, given as positions.
 
     ``dropped`` counts the other rows, each under the first reason that applies to it.
+    ``instruments`` (n, m) are the excluded ones. ``groups`` holds, for each of the encoder's
+    effects, each row's group.
     """
 
     y: Floats
@@ -34,6 +37,9 @@ class Design:
     dropped: dict[str, int]
     notes: tuple[str, ...]
     encoder: Encoder
+    instruments: Floats | None = None
+    instrument_names: tuple[str, ...] = ()
+    groups: tuple[Ints, ...] = ()
 
 
 def build_design(
@@ -51,20 +57,24 @@ def build_design(
     part of the data: advice is skipped, and columns that are constant there are left out.
     ``wide`` allows more terms than rows.
     """
-    if not isinstance(formula, str):
-        raise DataError(f"The formula must be text like 'y ~ x', not {type(formula).__name__}.")
+    formula = roles.spell_out_dot(formula, frame)
     parsed = parse_formula(formula)
-    predictors = tuple(dict.fromkeys(variable for term in parsed.terms for variable in term))
-    variables = (parsed.outcome, *predictors, *parsed.offsets)
+    predictors, excluded = variables_in(parsed.terms), variables_in(parsed.instruments)
+    variables = (parsed.outcome, *predictors, *parsed.offsets, *excluded)
     scope = Scope(frame)
-    spellings = {name: str(scope.series(name).name) for v in variables for name in v.columns}
-    _refuse_outcome_as_predictor(parsed.outcome, predictors, spellings)
-    factors = {variable for variable in predictors if _is_factor(variable, scope)}
+    spellings = {c: str(scope.series(c).name) for v in parsed.variables for c in v.columns}
+    if not fold:
+        roles.refuse_division(parsed, scope)
+    roles.refuse_clashes(parsed, frame, spellings)
+    factors = {v for v in (*predictors, *excluded) if roles.is_factor(v, scope)}
     _refuse_identifiers(factors, scope)
     values = _evaluate(variables, factors, scope)
+    categories = {v: categorise(v, scope) for v in variables_in(parsed.effects)}
 
-    essential = (parsed.outcome, *parsed.offsets) if keep_blank_predictors else variables
+    essential = (parsed.outcome, *parsed.offsets, *excluded) if keep_blank_predictors else variables
     lacking = gaps(scope, {variable: values[variable] for variable in essential})
+    for reason, blank in gaps(scope, categories).items():
+        lacking[reason] = lacking.get(reason, False) | blank
     undefined = {why: lacking.pop(why) for why in list(lacking) if why.startswith("undefined")}
     keep, dropped = np.ones(len(frame), bool), dict[str, int]()
     _drop({**required, **lacking}, keep, dropped)
@@ -80,8 +90,10 @@ def build_design(
         frame = with_date_forms(frame, date_forms(frame, scope.dates))
         scope = Scope(frame.iloc[rows])  # center() and scale() learn from the fitted rows alone
         values = _evaluate(variables, factors, scope)
+        categories = {variable: categorise(variable, scope) for variable in categories}
     elif dropped:
         values = {variable: _subset(value, rows) for variable, value in values.items()}
+        categories = {variable: in_rows(value, rows) for variable, value in categories.items()}
 
     y = np.array(values[parsed.outcome])
     if y.min() == y.max():
@@ -91,6 +103,7 @@ def build_design(
         )
     bases = {variable: _learn(variable, values[variable], fold) for variable in predictors}
     matrix = lay_out(parsed.terms, bases, rows.size)
+    grouped = [learn_grouping(term, categories, spellings) for term in parsed.effects]
     encoder = Encoder(
         formula,
         parsed.outcome,
@@ -100,6 +113,9 @@ def build_design(
         scope.moments,
         frozenset(scope.dates),
         spellings,
+        tuple(grouping for grouping, _ in grouped),
+        tuple(map(name_of, parsed.endogenous)),
+        tuple(dict.fromkeys(spellings[name] for v in excluded for name in v.columns)),
     )
     if not (fold or wide):
         checks.require_enough_rows(rows.size, encoder.names)
@@ -110,14 +126,34 @@ def build_design(
     if fold and not wide:
         checks.require_enough_rows(rows.size, encoder.names)
     notes = () if fold else _notes(parsed, bases, values, scope)
-    return Design(y, X, encoder.names, encoded.offset, rows, dropped, notes, encoder)
+    design = Design(y, X, encoder.names, encoded.offset, rows, dropped, notes, encoder)
+    design = replace(design, groups=tuple(codes for _, codes in grouped))
+    return _with_instruments(design, parsed, values, fold) if excluded else design
 
 
-def _is_factor(variable: Variable, scope: Scope) -> bool:
-    if variable.wrapper:
-        return variable.wrapper == "C"
-    name = syntax.column_of(variable.expression)
-    return name is not None and (cells.is_postcode(name) or scope.is_text(variable.expression))
+def _with_instruments(design: Design, parsed: Formula, values: Values, fold: bool) -> Design:
+    """The design with the columns that its instruments add to an intercept and the terms."""
+    n, known = len(design.y), design.encoder.bases
+    bases = {
+        v: known[v] if v in known else _learn(v, values[v], fold)
+        for v in variables_in(parsed.instruments)
+    }
+    matrix = lay_out(parsed.instruments, {**known, **bases}, n, beside=((), *parsed.exogenous))
+    encoder = replace(design.encoder, bases=bases, matrix=matrix, offsets=())
+    Z = encoder.assemble(values, n).X
+    varies = Z.min(axis=0) < Z.max(axis=0)
+    varying = {term for term, kept in zip(encoder.term_of, varies, strict=True) if kept}
+    for term in () if fold else parsed.instruments:
+        if name_of(term) not in encoder.term_of:
+            raise roles.also_a_regressor(term)
+        if name_of(term) not in varying:
+            raise DataError(
+                f"The instrument {name_of(term)} is constant in the rows used. Remove it."
+            )
+    # An empty cell of an interaction instruments nothing.
+    names = tuple(name for name, kept in zip(encoder.names, varies, strict=True) if kept)
+    Z = Z if varies.all() else np.ascontiguousarray(Z[:, varies])
+    return replace(design, instruments=Z, instrument_names=names)
 
 
 def _refuse_identifiers(factors: set[Variable], scope: Scope) -> None:
@@ -127,7 +163,8 @@ def _refuse_identifiers(factors: set[Variable], scope: Scope) -> None:
         if name and (count := scope.series(name).nunique()) > 10 * MAX_COLUMNS:
             raise DataError(
                 f"{variable.name} has {count:,} categories, and the limit is {MAX_COLUMNS:,} "
-                "columns. Leave out identifiers, or group rare categories."
+                "columns. Leave out identifiers, group rare categories, or absorb them, as in "
+                f"'y ~ x | {variable.text}'."
             )
 
 
@@ -145,18 +182,6 @@ def _drop(reasons: Mapping[str, Bools], keep: Bools, dropped: dict[str, int]) ->
         if count := int(np.count_nonzero(rows & keep)):
             dropped[reason] = count
             keep &= ~rows
-
-
-def _refuse_outcome_as_predictor(
-    outcome: Variable, predictors: tuple[Variable, ...], spellings: dict[str, str]
-) -> None:
-    # A rate may be explained by its denominator, and a change by its starting value.
-    left = {spellings[name] for name in outcome.columns}
-    if left <= {spellings[name] for variable in predictors for name in variable.columns}:
-        raise DataError(
-            f"The outcome's column {cells.listed(sorted(left))} is also on the right side of the "
-            "formula, so it would explain itself. Remove it there."
-        )
 
 
 def _refuse_suppression_codes(scope: Scope, keep: Bools) -> None:
@@ -212,7 +237,7 @@ def _without_constants(encoder: Encoder, X: Floats) -> tuple[Encoder, Floats]:
 def _notes(
     parsed: Formula, bases: dict[Variable, Basis], values: Values, scope: Scope
 ) -> tuple[str, ...]:
-    notes = []
+    notes = roles.unlisted_endogenous_notes(parsed)
     if len(parsed.outcome.columns) == 1 and parsed.outcome.columns[0] in scope.numeric:
         name = parsed.outcome.columns[0]
         notes += checks.top_coding_note(name, scope.numeric[name])

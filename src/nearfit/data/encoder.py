@@ -1,26 +1,29 @@
 """Turn any rows into the columns that a model was fitted on."""
 
 import ast
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nearfit.data import syntax
-from nearfit.data.bases import MAX_BASIS, MAX_DEGREE, Basis, Factor, Polynomial, Spline
+from nearfit.data.bases import Basis, Factor, Polynomial, Spline, basis_from_state, basis_state
 from nearfit.data.cells import Labels
 from nearfit.data.evaluate import Scope
-from nearfit.data.formula import MAX_ORDER, Variable, parse_variable
+from nearfit.data.formula import MAX_ORDER, Variable, parse_variable, variables_in
+from nearfit.data.groupings import Categories, Grouping, categorise
 from nearfit.data.truth import spelt_like
 from nearfit.errors import DataError
-from nearfit.numerics.arrays import Bools, Floats
+from nearfit.numerics.arrays import Bools, Floats, Ints
 
 MAX_COLUMNS = 2_000
 STATE_VERSION = 1
-_ROWS_IN_CACHE = 8_192
+_CELLS_IN_CACHE = 65_536
+_FEWEST_ROWS = 512
 
 Values = dict[Variable, Floats | Labels]
 
@@ -48,6 +51,7 @@ class Encoder:
     """A formula with all that it learnt from the training rows.
 
     ``spellings`` maps the formula's column names to the training data's, which may differ in case.
+    ``endogenous`` names terms as ``term_of`` does. Only a fit needs the ``instrument_columns``.
     """
 
     formula: str
@@ -58,6 +62,9 @@ class Encoder:
     moments: Mapping[str, tuple[float, float]]
     dates: frozenset[str]
     spellings: Mapping[str, str]
+    effects: tuple[Grouping, ...] = ()
+    endogenous: tuple[str, ...] = ()
+    instrument_columns: tuple[str, ...] = ()
 
     def _scope(self, frame: pd.DataFrame) -> Scope:
         return Scope(frame, dict(self.moments), set(self.dates), fitted=True)
@@ -87,8 +94,12 @@ class Encoder:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The data columns that the right side uses."""
-        return self._columns_of(*self.bases, *self.offsets)
+        """The data columns that new rows need: those of the terms, offsets and effects."""
+        return self._columns_of(*self.bases, *self.offsets, *self._absorbed)
+
+    @property
+    def _absorbed(self) -> tuple[Variable, ...]:
+        return variables_in(effect.variables for effect in self.effects)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:
@@ -120,7 +131,10 @@ class Encoder:
         return tuple(self._columns_of(*(v for v, _ in column.parts)) for column in self.matrix)
 
     def encode(self, frame: pd.DataFrame) -> Encoded:
-        """Encode every row, each on its own. A value that cannot be had is NaN, and flagged."""
+        """Encode every row, each on its own. A value that cannot be had is NaN, and flagged.
+
+        A row with a blank effect has no value either, so all of it is NaN.
+        """
         scope = self._scope(frame)
         values: Values = {
             v: (scope.labels if isinstance(self.bases.get(v), Factor) else scope.numbers)(
@@ -128,9 +142,24 @@ class Encoder:
             )
             for v in (*self.bases, *self.offsets)
         }
-        flags = gaps(scope, values)
+        categories = {variable: categorise(variable, scope) for variable in self._absorbed}
         encoded = self.assemble(values, len(frame))
-        return Encoded(encoded.X, encoded.offset, flags | encoded.flags)
+        flags = gaps(scope, {**values, **categories}) | encoded.flags
+        for value in categories.values():
+            encoded.X[value.codes < 0] = np.nan
+        for effect in self.effects:
+            if (unseen := effect.find(categories)[1]).any():
+                flags[f"unseen level of {effect.name}"] = unseen
+        return Encoded(encoded.X, encoded.offset, flags)
+
+    def groups(self, frame: pd.DataFrame) -> tuple[Ints, ...]:
+        """Each row's group in each of the ``effects``, or -1 for a blank or unseen one.
+
+        A year or period later than any seen counts as the latest.
+        """
+        scope = self._scope(frame)
+        categories = {variable: categorise(variable, scope) for variable in self._absorbed}
+        return tuple(effect.find(categories)[0] for effect in self.effects)
 
     def assemble(self, values: Values, n: int) -> Encoded:
         """The matrix of ``n`` rows from each variable's values."""
@@ -147,21 +176,24 @@ class Encoder:
                 blocks[variable], flags[reason] = basis.columns(finite(value))
             else:
                 blocks[variable] = finite(value)[:, None]
-        X = np.empty((n, len(self.matrix)))
-        for start in range(0, n, _ROWS_IN_CACHE):
-            chunk = slice(start, start + _ROWS_IN_CACHE)
-            X[chunk] = self._products(blocks, chunk, len(X[chunk])).T
+        X = self._products(blocks, n)
         offset = np.sum([blocks[v][:, 0] for v in self.offsets], axis=0) if self.offsets else None
         raised = {reason: rows for reason, rows in flags.items() if rows.any()}
         return Encoded(X, offset, raised)
 
-    def _products(self, blocks: dict[Variable, np.ndarray], rows: slice, count: int) -> Floats:
-        products = np.ones((len(self.matrix), count))
-        for product, column in zip(products, self.matrix, strict=True):
-            for variable, i in column.parts:
-                basis, block = self.bases[variable], blocks[variable][rows]
-                product *= basis.dummy(block, i) if isinstance(basis, Factor) else block[:, i]
-        return products
+    def _products(self, blocks: dict[Variable, np.ndarray], n: int) -> Floats:
+        """The matrix, filled a few rows at a time, in runs of columns of the same variables."""
+        X, runs, start = np.empty((n, len(self.matrix))), [], 0
+        for variables, run in groupby(self.matrix, lambda c: [v for v, _ in c.parts]):
+            numbers = np.array([[i for _, i in column.parts] for column in run], np.intp)
+            pairs = zip(variables, numbers.T, strict=True)
+            readers = [_reader(self.bases[v], blocks[v], own) for v, own in pairs]
+            runs.append((slice(start, start := start + len(numbers)), readers))
+        step = max(_FEWEST_ROWS, _CELLS_IN_CACHE // max(start, 1))
+        for rows in (slice(first, first + step) for first in range(0, n, step)):
+            for columns, readers in runs:
+                X[rows, columns] = reduce(np.multiply, [read(rows) for read in readers] or [1.0])
+        return X
 
     def to_state(self) -> dict[str, Any]:
         """Plain JSON that ``from_state`` of this and later releases reads."""
@@ -169,7 +201,7 @@ class Encoder:
             "version": STATE_VERSION,
             "formula": self.formula,
             "outcome": self.left.text,
-            "variables": {v.text: _basis_state(basis) for v, basis in self.bases.items()},
+            "variables": {v.text: basis_state(basis) for v, basis in self.bases.items()},
             "columns": [
                 {"name": c.name, "term": c.term, "parts": [[v.text, i] for v, i in c.parts]}
                 for c in self.matrix
@@ -178,6 +210,9 @@ class Encoder:
             "moments": {call: list(pair) for call, pair in self.moments.items()},
             "dates": sorted(self.dates),
             "spellings": dict(self.spellings),
+            "effects": [effect.to_state() for effect in self.effects],
+            "endogenous": list(self.endogenous),
+            "instrument_columns": list(self.instrument_columns),
         }
 
     @classmethod
@@ -186,15 +221,22 @@ class Encoder:
         try:
             if state["version"] != STATE_VERSION:
                 raise DataError("The saved formula comes from a newer nearfit. Upgrade to open it.")
+            spellings = {name: str(spelling) for name, spelling in state["spellings"].items()}
             encoder = cls(
                 str(state["formula"]),
                 parse_variable(state["outcome"]),
-                {parse_variable(text): _basis(b) for text, b in state["variables"].items()},
+                {
+                    parse_variable(text): basis_from_state(b)
+                    for text, b in state["variables"].items()
+                },
                 tuple(_column(column) for column in state["columns"]),
                 tuple(parse_variable(text) for text in state["offsets"]),
                 {call: (float(a), float(b)) for call, (a, b) in state["moments"].items()},
                 frozenset(map(str, state["dates"])),
-                {name: str(spelling) for name, spelling in state["spellings"].items()},
+                spellings,
+                tuple(Grouping.from_state(each, spellings) for each in state.get("effects", ())),
+                tuple(map(str, state.get("endogenous", ()))),
+                tuple(map(str, state.get("instrument_columns", ()))),
             )
             if encoder._is_consistent():
                 return encoder
@@ -205,7 +247,7 @@ class Encoder:
         raise DataError("The saved formula is damaged. Fit and save the model again.")
 
     def _is_consistent(self) -> bool:
-        variables = (self.left, *self.bases, *self.offsets)
+        variables = (self.left, *self.bases, *self.offsets, *self._absorbed)
         nodes = [node for variable in variables for node in ast.walk(variable.expression)]
         learning = {syntax.spelt(n) for n in nodes if syntax.function_of(n) in ("center", "scale")}
         return (
@@ -214,8 +256,20 @@ class Encoder:
             and learning <= self.moments.keys()
             and all(name in self.spellings for v in variables for name in v.columns)
             and all(len(column.parts) <= MAX_ORDER for column in self.matrix)
-            and all(0 <= i < width(self.bases[v]) for c in self.matrix for v, i in c.parts)
+            and all(0 <= i < self._numbered(v) for c in self.matrix for v, i in c.parts)
         )
+
+    def _numbered(self, variable: Variable) -> int:
+        count = width(self.bases[variable])
+        return 2 * count - 1 if "sum" in variable.options else count
+
+
+def _reader(basis: Basis, block: np.ndarray, columns: Ints) -> Callable[[slice], Floats]:
+    """What gives these columns of a variable in some rows, or one that stands for them all."""
+    if isinstance(basis, Factor):
+        table = basis.coding(columns)
+        return lambda rows: table.take(block[rows], axis=0)
+    return lambda rows: block[rows] if block.shape[1] == 1 else block[rows][:, columns]
 
 
 def width(basis: Basis) -> int:
@@ -231,11 +285,11 @@ def finite(values: Floats) -> Floats:
     return np.where(infinite, np.nan, values) if infinite.any() else values
 
 
-def gaps(scope: Scope, values: Values) -> dict[str, Bools]:
+def gaps(scope: Scope, values: Mapping[Variable, Floats | Labels | Categories]) -> dict[str, Bools]:
     """The rows where some variable has no value, by reason."""
     found: dict[str, Bools] = {}
     for variable, value in values.items():
-        lacking = value.codes < 0 if isinstance(value, Labels) else ~np.isfinite(value)
+        lacking = ~np.isfinite(value) if isinstance(value, np.ndarray) else value.codes < 0
         if not lacking.any():
             continue
         causes = {
@@ -249,35 +303,6 @@ def gaps(scope: Scope, values: Values) -> dict[str, Bools]:
             if (rows & lacking).any():
                 found[reason] = found.get(reason, False) | (rows & lacking)
     return found
-
-
-def _basis_state(basis: Basis) -> dict[str, Any]:
-    if basis is None:
-        return {"kind": "number"}
-    kind = {Factor: "factor", Spline: "spline", Polynomial: "polynomial"}[type(basis)]
-    fields = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(basis).items()}
-    return {"kind": kind, **fields}
-
-
-def _basis(state: Mapping[str, Any]) -> Basis:
-    def floats(key: str) -> tuple[float, ...]:
-        return tuple(np.asarray_chkfinite(state[key], np.float64).ravel().tolist())
-
-    match state["kind"]:
-        case "number":
-            return None
-        case "factor" if len(state["levels"]) == len(floats("shares")):
-            levels = tuple(map(str, state["levels"]))
-            return Factor(levels, floats("shares"), bool(state["is_time"]))
-        case "spline" if 1 <= state["degree"] <= MAX_DEGREE:
-            knots = floats("knots")
-            if 2 <= len(knots) <= MAX_BASIS + 2 and (np.diff(knots) > 0).all():
-                return Spline(knots, int(state["degree"]), bool(state["natural"]))
-        case "polynomial" if 1 <= len(floats("centres")) <= MAX_DEGREE:
-            centres, norms = floats("centres"), floats("norms")
-            if len(norms) in (0, len(centres) + 1) and all(norms):
-                return Polynomial(centres, norms, float(state["low"]), float(state["high"]))
-    raise ValueError("not a basis")
 
 
 def _column(state: Mapping[str, Any]) -> Column:

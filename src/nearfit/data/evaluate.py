@@ -74,8 +74,12 @@ class Scope:
                 values = values.map({0.0: "False", 1.0: "True"})
             return cells.as_labels(values)
         labels = cells.as_labels(self.series(name))
-        self._note(self.blanks, name, labels.codes < 0)
+        self.note_blanks(name, labels.codes < 0)
         return labels
+
+    def note_blanks(self, name: str, rows: Bools) -> None:
+        """Record the rows in which a column is blank."""
+        self._note(self.blanks, name, rows)
 
     def numbers(self, node: ast.expr) -> Floats:
         """The expression's values, shape (n,). Truth is 1 or 0, and NaN when it is unknown."""

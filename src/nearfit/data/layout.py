@@ -7,7 +7,7 @@ from math import prod
 from nearfit.data.bases import Basis, Factor
 from nearfit.data.cells import counted
 from nearfit.data.encoder import MAX_COLUMNS, Column, width
-from nearfit.data.formula import Term, Variable
+from nearfit.data.formula import Term, Variable, name_of
 from nearfit.errors import DataError
 
 MAX_CELLS = 250_000_000
@@ -16,23 +16,26 @@ Block = dict[Variable, range]
 """The product of these variables, each through the given columns of its basis."""
 
 
-def lay_out(terms: tuple[Term, ...], bases: Mapping[Variable, Basis], n: int) -> tuple[Column, ...]:
-    """The matrix's columns in the order written; too many for ``n`` rows are refused unbuilt."""
+def lay_out(
+    terms: tuple[Term, ...], bases: Mapping[Variable, Basis], n: int, beside: tuple[Term, ...] = ()
+) -> tuple[Column, ...]:
+    """The matrix's columns in the order written; too many for ``n`` rows are refused unbuilt.
+
+    What the terms ``beside`` them span is left out.
+    """
     spanned: set[frozenset[Variable]] = set()
+    for term in beside:
+        _blocks(term, bases, spanned)
     blocks = {term: _blocks(term, bases, spanned) for term in sorted(terms, key=len)}
     sizes = {t: sum(prod(map(len, block.values())) for block in blocks[t]) for t in terms}
     total, widest = sum(sizes.values()), max(sizes, key=sizes.__getitem__)
     if total > MAX_COLUMNS or total * n > MAX_CELLS:
         raise DataError(
             f"The formula expands to {total:,} columns on {counted(n)}, {sizes[widest]:,} of them "
-            f"from {_name(widest)}. The limit is {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
-            "Leave out identifiers, or group rare categories."
+            f"from {name_of(widest)}. The limit is {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
+            "Leave out identifiers, group rare categories, or absorb them, as in 'y ~ x | g'."
         )
     return tuple(c for term in terms for b in blocks[term] for c in _columns(term, b, bases))
-
-
-def _name(term: Term) -> str:
-    return ":".join(variable.name for variable in term) or "Intercept"
 
 
 def _blocks(
@@ -64,13 +67,16 @@ def _merge(block: Block, blocks: list[Block]) -> None:
 
 
 def _columns(term: Term, block: Block, bases: Mapping[Variable, Basis]) -> Iterator[Column]:
-    def label(variable: Variable, index: int) -> str:
-        basis = bases[variable]
-        if isinstance(basis, Factor):
-            return f"{variable.name}[{'T.' * block[variable].start}{basis.levels[index]}]"
-        return variable.name if basis is None else f"{variable.name}[{index + 1}]"
+    def part(variable: Variable, index: int) -> tuple[str, tuple[Variable, int]]:
+        basis, label = bases[variable], f"[{index + 1}]"
+        if isinstance(basis, Factor) and block[variable].start and "sum" in variable.options:
+            label, index = f"[S.{basis.levels[index - 1]}]", len(basis.levels) + index - 1
+        elif isinstance(basis, Factor):
+            label = f"[{'T.' * block[variable].start}{basis.levels[index]}]"
+        return variable.name + ("" if basis is None else label), (variable, index)
 
     variables = [variable for variable in term if variable in block]
     for backwards in product(*(block[variable] for variable in reversed(variables))):
-        parts = tuple(zip(variables, reversed(backwards), strict=True))
-        yield Column(":".join(label(*part) for part in parts) or "Intercept", _name(term), parts)
+        found = list(map(part, variables, reversed(backwards)))
+        name = ":".join(label for label, _ in found) or "Intercept"
+        yield Column(name, name_of(term), tuple(numbered for _, numbered in found))

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ def variable_slopes(
     A number changes them by their derivative; a level of a factor, named ``g[level]``, by their
     difference from the first level. A number with a jump or no finite slope is left out.
     """
+    encoder = replace(encoder, effects=())
     frame = pd.DataFrame(frame[list(encoder.columns)])
     levels = plain_factors(encoder)
     for name in encoder.columns:
@@ -56,7 +58,7 @@ def plain_factors(encoder: Encoder) -> dict[str, tuple[str, ...]]:
 def encode_at(encoder: Encoder, frame: pd.DataFrame, name: str, values: Floats | str) -> Floats:
     changed = frame.copy(deep=False)
     changed[name] = values
-    return encoder.encode(changed).X
+    return (replace(encoder, effects=()) if encoder.effects else encoder).encode(changed).X
 
 
 def _derivative(

@@ -22,6 +22,8 @@ FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "log10": np.log10,
     "sqrt": np.sqrt,
     "exp": np.exp,
+    "arcsinh": np.arcsinh,
+    "asinh": np.arcsinh,
     "abs": np.abs,
     "floor": np.floor,
     "sin": np.sin,
@@ -97,6 +99,13 @@ def column_of(node: ast.AST) -> str | None:
 def columns_in(node: ast.AST) -> tuple[str, ...]:
     """The columns that an expression reads."""
     return tuple(dict.fromkeys(name for part in ast.walk(node) if (name := column_of(part))))
+
+
+def columns_named(text: str) -> tuple[str, ...]:
+    """The columns that the terms of a formula name, found without parsing them."""
+    masked = re.sub(r",\s*(?:contr\.\w+|Sum|Treatment)\s*\)", ")", text)
+    names = re.findall(_MASK + "((?:[0-9a-f]{2})+)", mask(masked))
+    return tuple(bytes.fromhex(name).decode(errors="replace") for name in names)
 
 
 def function_of(node: ast.AST) -> str | None:

@@ -12,6 +12,7 @@ from nearfit.data import cells
 from nearfit.data.checks import require_full_rank
 from nearfit.data.dates import Times, date_forms, parse_times, with_date_forms
 from nearfit.data.design import Design, build_design
+from nearfit.data.roles import spell_out_dot
 from nearfit.errors import DataError, NoLocationsError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.canonical import inverse, sorted_rows
@@ -23,7 +24,7 @@ from nearfit.space.build import build_graph
 from nearfit.space.graph import Graph
 from nearfit.space.locations import Locations
 from nearfit.space.periods import Layout, graph_of_rows, graph_of_units, side_by_side
-from nearfit.space.recipes import reaches_to_range
+from nearfit.space.recipes import Recipe, as_recipe, reaches_to_range
 from nearfit.stats.variogram import ols_residuals
 from nearfit.stats.variogram_weights import range_recipe
 
@@ -45,6 +46,14 @@ class Setting:
     time: str | None = None
     seed: int = 0
     panel: bool = False  # whether the weights are among units, and link rows of one period
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that say which unit, period or block a row is of."""
+        recipe = as_recipe(self.weights) if isinstance(self.weights, str | Recipe) else None
+        block = str(recipe.source) if recipe and recipe.kind == "block" else None
+        key = None if self.weights_id == "order" else self.weights_id
+        return tuple(filter(None, (self.id, self.time, key, block)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,10 +202,30 @@ class Sample:
 
     def without_copies(self) -> "Sample":
         """One of each set of twins, in the same columns."""
-        kept, design = np.delete(np.arange(self.n), self.copies), self.design
-        offset = None if design.offset is None else design.offset[kept]
-        design = replace(design, y=self.y[kept], X=self.X[kept], rows=design.rows[kept])
-        return replace(self, design=replace(design, offset=offset))
+        return self._only(np.delete(np.arange(self.n), self.copies), self.design.dropped)
+
+    def without(self, rows: Bools, reason: str) -> "Sample":
+        """The other rows, in the same columns and groups; ``rows`` (n,) count as dropped."""
+        count, dropped = int(np.count_nonzero(rows)), self.design.dropped
+        if not count:
+            return self
+        if count == self.n:
+            raise DataError(f"No rows are left to fit ({reason}: {count:,}).")
+        return self._only(np.flatnonzero(~rows), dropped | {reason: dropped.get(reason, 0) + count})
+
+    def _only(self, kept: Ints, dropped: dict[str, int]) -> "Sample":
+        design = self.design
+        design = replace(
+            design,
+            y=design.y[kept],
+            X=design.X[kept],
+            offset=None if design.offset is None else design.offset[kept],
+            rows=design.rows[kept],
+            dropped=dropped,
+            instruments=None if design.instruments is None else design.instruments[kept],
+            groups=tuple(codes[kept] for codes in design.groups),
+        )
+        return replace(self, design=design)
 
     @property
     def repeated_units(self) -> Ints | None:
@@ -207,7 +236,8 @@ class Sample:
     def order(self) -> Ints:
         """The rows sorted by place, terms and outcome. Whatever follows chance takes them so."""
         places = [] if self.places is None else [self.locations.flat]
-        return sorted_rows(*places, self.X, self.offset, self.y)
+        groups = [codes.astype(np.float64) for codes in self.design.groups]
+        return sorted_rows(*places, self.X, self.offset, self.y, *groups)
 
     def in_order(self, groups: Ints) -> Ints:
         """The rows' ``groups``, numbered afresh as they first appear in `order`."""
@@ -284,7 +314,8 @@ class Sample:
 def _twins(
     frame: pd.DataFrame, places: Locations | None, design: Design, more: Iterable[str]
 ) -> Ints | None:
-    names = dict.fromkeys(cells.find_column(frame, n) for n in (*design.encoder.columns, *more))
+    seen = (*design.encoder.columns, *design.encoder.instrument_columns, *more)
+    names = dict.fromkeys(cells.find_column(frame, name) for name in seen)
     found = find_twins(design.y, frame[list(names)], places, design.rows)
     if found is None:
         return None
@@ -311,6 +342,7 @@ def build_sample(
     places = Locations.from_frame(frame)
     unusable: dict[str, Bools] = {} if places is None else {"blank location": places.blank}
     columns = tuple(columns)
+    formula = spell_out_dot(formula, frame, (*setting.columns, *columns))
     for name in filter(None, (setting.id, setting.time, *columns)):
         values = frame[cells.find_column(frame, name)]
         unusable[f"blank {name}"] = (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()

@@ -66,7 +66,7 @@ class Needed:
         source, weights = sample.source, setting.weights
         names = {setting.id, setting.time, *_keys(setting), *(recorded(source, "coords") or ())}
         for encoder in (sample.design.encoder, self._main.design.encoder):
-            names |= {*encoder.outcome_columns, *encoder.columns}
+            names |= {*encoder.outcome_columns, *encoder.columns, *encoder.instrument_columns}
         names |= {str(find_column(self._main.source, name)) for name in self._model.columns()}
         recipe = weights.recipe if isinstance(weights, Graph) else as_recipe(weights)
         if recipe is not None and recipe.kind == "block":
