@@ -132,7 +132,7 @@ def _options(call: ast.Call, names: tuple[str, ...]) -> dict[str, Any]:
             return {"sum": True} if coding in _SUM else {}
         if coding.startswith(("contr.", "Sum(")) and not coding.startswith(_TREATMENT):
             raise DataError(
-                f"In {syntax.spelt(call)}, the coding is contr.treatment(level) or a bare contr.sum."
+                f"In {syntax.spelt(call)}, the coding is contr.treatment(level) or contr.sum."
             )
     if isinstance(reference, ast.Call) and syntax.function_of(reference) in _TREATMENT:
         inside = reference.args + [keyword.value for keyword in reference.keywords]

@@ -32,8 +32,8 @@ def lay_out(
     if total > MAX_COLUMNS or total * n > MAX_CELLS:
         raise DataError(
             f"The formula expands to {total:,} columns on {counted(n)}, {sizes[widest]:,} of them "
-            f"from {name_of(widest)}. The limit is {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells. "
-            "Leave out identifiers, group rare categories, or absorb them, as in 'y ~ x | g'."
+            f"from {name_of(widest)}. The limit is {MAX_COLUMNS:,} columns and {MAX_CELLS:,} "
+            "cells. Leave out identifiers, group rare categories, or absorb them: 'y ~ x | g'."
         )
     return tuple(c for term in terms for b in blocks[term] for c in _columns(term, b, bases))
 

@@ -94,7 +94,8 @@ def _parts_agree(thing: Any) -> bool:
             sizes = _sized(n, thing.ids, thing.index, thing.locations)
             return sizes and raw.shape == (n, n) and bool(np.isfinite(raw.data).all())
         case Design(y=y, X=X, names=names):
-            vectors = _vectors(len(y), y, thing.rows, thing.offset)
+            vectors = _vectors(len(y), y, thing.rows, thing.offset, *thing.groups)
+            vectors = vectors and _parts_fit(thing)
             return vectors and X.shape == (len(y), len(names)) and names == thing.encoder.names
         case Sample(source=source, n=n):
             check_crs(recorded(source, "coords_crs"))
@@ -114,6 +115,16 @@ def _parts_agree(thing: Any) -> bool:
                 and (clusters is None or within(clusters, sample.n))
             )
     return True
+
+
+def _parts_fit(design: Design) -> bool:
+    """Whether the groups are those of the encoder's effects, and each instrument has a name."""
+    effects, Z = design.encoder.effects, design.instruments
+    return (
+        len(design.groups) == len(effects)
+        and all(within(codes, e.size) for codes, e in zip(design.groups, effects, strict=True))
+        and (Z is None or Z.shape == (len(design.y), len(design.instrument_names)))
+    )
 
 
 def _places_agree(places: Locations) -> bool:

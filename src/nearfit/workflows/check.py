@@ -20,6 +20,7 @@ from nearfit.data.formula import parse_formula
 from nearfit.data.outliers import stray_places
 from nearfit.data.profile import Profile, profile_column, stray_zeros
 from nearfit.data.read import read
+from nearfit.data.roles import spell_out_dot
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
 from nearfit.models.notes import twin_notes
@@ -243,8 +244,8 @@ def _check_places(found: Check, places: Locations) -> None:
 def _check_formula(
     found: Check, formula: str, setting: Setting, repaired: dict[str, Floats]
 ) -> Sample | None:
-    frame, parsed = found.frame, parse_formula(formula)
-    variables = dict.fromkeys([parsed.outcome, *sum(parsed.terms, ()), *parsed.offsets])
+    frame, formula = found.frame, spell_out_dot(formula, found.frame, setting.columns)
+    variables = parse_formula(formula).variables
     if found.extent is None:  # What is wrong with the locations is told apart from the formula.
         frame = pd.DataFrame(frame)
         frame.attrs = {"nearfit": found.frame.attrs["nearfit"] | {"coords": None}}

@@ -84,7 +84,7 @@ class Estimator(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to ``y``, which is matched to the rows of ``X`` by position."""
-        if self.formula is not None and "~" in self.formula:
+        if self.formula is not None and "~" in self.formula.partition("|")[0]:
             raise DataError("formula takes the right side alone, like 'a + log(b)'; y is the left.")
         (model,) = specify([self.model], self.settings or {})
         table = self._table(X, fitting=True)

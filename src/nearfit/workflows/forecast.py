@@ -131,6 +131,11 @@ def forecast(
             "An offset, or a centred or scaled outcome, needs values from the future. Put the "
             "plain outcome, its log or a rate on the left, and only terms on the right."
         )
+    if encoder.effects or encoder.endogenous:
+        raise DataError(
+            "A forecast takes no absorbed effects or instruments. Leave out everything from the "
+            "first |, and write C(g) for categories."
+        )
     if INTERCEPT not in sample.names:
         raise DataError("A forecast always has an intercept. Take 0 + or - 1 out of the formula.")
     calendar = Calendar.of(sample.times, time)

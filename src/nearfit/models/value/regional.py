@@ -133,7 +133,7 @@ def detached(sample: Sample, columns: Iterable[str]) -> Sample:
     frame, setting, encoder = sample.frame, sample.setting, sample.design.encoder
     if setting.weights is None:  # Weights may name any column.
         named = filter(None, (setting.id, setting.time, *columns))
-        used = {*encoder.columns, *encoder.outcome_columns}
+        used = {*encoder.columns, *encoder.outcome_columns, *encoder.instrument_columns}
         used |= {str(cells.find_column(frame, name)) for name in named}
         shapes = frame.active_geometry_name if has_geometry(frame) else None
         frame = frame.loc[:, [str(name) in used and name != shapes for name in frame.columns]]

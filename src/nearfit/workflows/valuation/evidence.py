@@ -216,6 +216,8 @@ def _baseline_effects(state: ValuerFit, least: int) -> pd.DataFrame:
         # A rare level's effect is its few sales' prices, and so is any effect against a rare one.
         own, block = design.X[:, at], design.X[:, terms == column.term]
         reference = ~block.any(axis=1) if np.isin(block, (0, 1)).all() else np.ones(len(own), bool)
+        if any("sum" in variable.options for variable, _ in column.parts):
+            reference = own < 0 if enough(own > 0) else own > 0
         if column.name in estimates and enough(own != np.median(own)) and enough(reference):
             logged = len(column.parts) == 1 and column.name.startswith("log(")
             e, step = estimates[column.name], np.log(1.01) if logged else 1.0

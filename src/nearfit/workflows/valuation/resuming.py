@@ -38,7 +38,8 @@ def fingerprint(*parts: Any) -> str:
 def of_learning(model: Valuer, sample: Sample, cross_fit: bool) -> str:
     """Everything that the models depend on, and nothing of where the sales' file was."""
     setting, encoder = sample.setting, sample.design.encoder
-    names = filter(None, (setting.id, *encoder.columns, *model.columns()))
+    used = (*encoder.columns, *encoder.instrument_columns, *model.columns())
+    names = filter(None, (setting.id, *used))
     columns = [pd.util.hash_pandas_object(sample.column(n), index=False).to_numpy() for n in names]
     places = () if sample.places is None else (sample.locations.xy, sample.places.crs)
     links = sample.graph.matrix.tocsr() if setting.weights is not None else None

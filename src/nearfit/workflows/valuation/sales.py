@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nearfit.data import cells
+from nearfit.data import cells, parts
 from nearfit.data.dates import Times, calendar_years
-from nearfit.data.formula import Term, parse_formula
+from nearfit.data.formula import Term, parse_formula, parse_outcome, text_of
 from nearfit.errors import DataError, UndefinedError
 from nearfit.models.base import Model
 from nearfit.models.catalogue import as_model, specify
@@ -46,7 +46,7 @@ def prepare_sales(
     try:
         sample = prepare(formula, sales, [valuer], shared)[1]
     except UndefinedError as error:
-        if error.call != parse_formula(formula).outcome.text:
+        if error.call != parse_outcome(formula).text:
             raise
         # A price has no alternative to its log.
         raise UndefinedError(error.problem, error.call) from None
@@ -83,12 +83,10 @@ def _refuse_counts(model: Any) -> None:
 
 
 def _of_log_price(formula: str) -> str:
-    left = parse_formula(formula).outcome
-    return (
-        formula
-        if "log" in left.text and "(" in left.text
-        else (f"log({left.text}) ~{formula.partition('~')[2]}")
-    )
+    left = parse_outcome(formula)
+    if "log" in left.text and "(" in left.text:
+        return formula
+    return replace(parts.split(formula), outcome=f"log({left.text})").joined()
 
 
 def _unit_notes(sample: Sample) -> list[str]:
@@ -128,11 +126,9 @@ def _without_the_date(sample: Sample) -> tuple[str, list[str], list[str]]:
     def columns(term: Term) -> set[str]:
         return {encoder.spellings[name] for variable in term for name in variable.columns}
 
-    def spelt(term: Term) -> str:
-        return ":".join(variable.text for variable in term) or "1"
-
-    terms = [*parsed.terms, *((offset,) for offset in parsed.offsets)]
-    kept = [term for term in terms if not term or not columns(term) <= dated]
+    terms = [*parsed.exogenous, *((offset,) for offset in parsed.offsets), *parsed.effects]
+    gone = [term for term in terms if term and columns(term) <= dated]
+    kept = [term for term in (*terms, *parsed.endogenous) if term not in gone]
     mixed = with_sources(source, sorted({name for term in kept for name in columns(term)}))
     years, defined = [], cells.recorded(source, "defined_from", {})
     for name in (name for name in mixed if name in dated):
@@ -147,9 +143,13 @@ def _without_the_date(sample: Sample) -> tuple[str, list[str], list[str]]:
                 f"{name!r} restates the sale's date, and cannot be moved to the date of a value. "
                 "Leave out the terms that combine it with other columns, or use the sale's year."
             )
-    right = " + ".join(spelt(term) for term in kept if term)
-    right = right or "1" if () in kept or not right else f"{right} - 1"
-    return f"{parsed.outcome.text} ~ {right}", years, [spelt(t) for t in terms if t not in kept]
+    undated = replace(
+        parsed,
+        terms=tuple(term for term in parsed.terms if term not in gone) or ((),),
+        offsets=tuple(offset for offset in parsed.offsets if (offset,) not in gone),
+        effects=tuple(term for term in parsed.effects if term not in gone),
+    )
+    return undated.spelt(), years, list(map(text_of, gone))
 
 
 def periods_of(times: Times) -> Iterator[Ints]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit.data import cells
+from nearfit.data.parts import with_terms
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
@@ -28,7 +29,7 @@ def free_names(wanted: Iterable[str], source: pd.DataFrame) -> tuple[str, ...]:
 def widened_sample(sample: Sample, columns: Mapping[str, Floats], terms: Iterable[str]) -> Sample:
     """The sample with more columns, and with ``terms`` added to its formula."""
     source, encoder = _widened(sample.source, sample.design.rows, columns), sample.design.encoder
-    encoder = replace(encoder, formula=" + ".join([encoder.formula, *terms]))
+    encoder = replace(encoder, formula=with_terms(encoder.formula, terms))
     wide = replace(sample, source=source, design=replace(sample.design, encoder=encoder))
     # As in a fold, added terms that are constant or collinear are left out and are no error.
     return wide.take(np.arange(sample.n))
