@@ -48,7 +48,7 @@ class Factor:
         unseen = np.array([*found, -1]) == -2
         if self.is_time and unseen.any():
             known = _times(self.levels)
-            for index in np.flatnonzero(unseen):
+            for index in np.flatnonzero(unseen).tolist():
                 if _times((*self.levels, labels.levels[index]))[-1] > known.max():
                     found[index] = int(known.argmax())
         return np.array([*found, -1])[labels.codes], unseen[labels.codes]

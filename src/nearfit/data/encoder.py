@@ -192,7 +192,8 @@ class Encoder:
         step = max(_FEWEST_ROWS, _CELLS_IN_CACHE // max(start, 1))
         for rows in (slice(first, first + step) for first in range(0, n, step)):
             for columns, readers in runs:
-                X[rows, columns] = reduce(np.multiply, [read(rows) for read in readers] or [1.0])
+                factors = [read(rows) for read in readers]
+                X[rows, columns] = reduce(np.multiply, factors) if factors else 1.0
         return X
 
     def to_state(self) -> dict[str, Any]:

@@ -83,7 +83,10 @@ def placebo(
         raise DataError(f"draws must be from {FEWEST_DRAWS} to {MOST_DRAWS:,}, not {draws}.")
     (chosen,), sample = prepare(formula, data, [model], options)
     column = _column_of(sample, term)
-    if isinstance(chosen, Instrumented) and chosen.endogenous_columns(sample)[column]:
+    encoder = sample.design.encoder
+    if encoder.term_of[column] in encoder.endogenous or (
+        isinstance(chosen, Instrumented) and chosen.endogenous_columns(sample)[column]
+    ):
         raise DataError(
             f"{term} is endogenous, and its instruments would not move a placebo, which would "
             "make any term look strong. Test an exogenous term, or the instrument in its place."
