@@ -146,7 +146,7 @@ def test_blocks_leave_out_blanks_and_own_ids():
 
 def test_islands_are_kept_attached_or_dropped():
     frame = points([(0, 0), (1, 0), (9, 0)], name=["a", "b", "far"])
-    assert "Islands     1 (far)" in str(weights(frame, "band:2", id="name").summarised())
+    assert "Islands     1 (far)" in str(weights(frame, "band:2", id="name").summary())
     assert dense(frame, "band:2", islands="attach").tolist() == [[0, 1, 0], [1, 0, 1], [0, 1, 0]]
     assert weights(frame, "band:2", id="name", islands="drop").ids.tolist() == ["a", "b"]
 

@@ -18,7 +18,7 @@ def test_graph_matches_spdep(name):
         recipe = f"file:{data_path(recipe[5:])}"
     crs = ("EPSG:4326" if case["lonlat"] else "planar") if case["coords"] else None
     graph = weights(data_path(case["data"]), recipe, coords=case["coords"], crs=crs)
-    summary, links = graph.summarised(), graph.matrix.tocoo()
+    summary, links = graph.summary(), graph.matrix.tocoo()
     for row, neighbours in enumerate(expected["neighbours"]):
         assert (links.col[links.row == row] + 1).tolist() == neighbours
     assert (graph.islands + 1).tolist() == expected["islands"]

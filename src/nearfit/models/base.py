@@ -3,15 +3,21 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import pandas as pd
+
+from nearfit.errors import DataError
 from nearfit.models.settings import check_fields
-from nearfit.models.summary import Diagnostics, Summary
+from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.conformal import Calibration
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
+from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import fit_figures
+
+_NO_IMPACTS = "This model has no impacts; a regression has."
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +57,32 @@ class Fitted(ABC):
         return self.sample.places is not None
 
     @property
-    def impacts_refusal(self) -> str | None:
-        """Why it lacks some of a linear model's impacts, if that needs words of its own."""
+    def uncertainty(self) -> Uncertainty:
+        """The parameters with their covariance."""
+        raise DataError("This model has no covariance of coefficients; a regression has.")
+
+    def impacts(self) -> dict[str, Impact]:
+        """Each term's direct, indirect and total impacts."""
+        raise DataError(_NO_IMPACTS)
+
+    def impacts_by_order(self, orders: int) -> dict[tuple[str, str], Impact]:
+        raise DataError(_NO_IMPACTS)
+
+    def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
+        """Each variable's effect through all its terms, averaged over the rows as in ``frame``."""
+        raise DataError(_NO_IMPACTS)
+
+    def spillover(self, name: str, position: int) -> Floats:
+        """The change in every outcome when a term or variable rises by one at one row."""
+        raise DataError(_NO_IMPACTS)
+
+    def influential_rows(self) -> list[int] | None:
+        """The rows that may decide a result alone, if it has a formula that finds them."""
         return None
+
+    def predict_by(self, targets: Targets, method: str) -> Prediction:
+        """By a method other than its best."""
+        raise DataError(f"The method {method!r} needs a linear model.")
 
     def local_terms(self) -> dict[str, Floats]:
         """Further columns for the fitted rows, such as local coefficients."""
@@ -131,6 +160,11 @@ class Model(ABC):
     def uses_weights(self) -> bool:
         """Whether spatial weights have a part in its estimates or their checks."""
         return any(part.uses_weights for part in self.parts)
+
+    @property
+    def absorbs_effects(self) -> bool:
+        """Whether it takes a formula with absorbed effects or instruments."""
+        return bool(self.parts) and all(part.absorbs_effects for part in self.parts)
 
     def idle_settings(self) -> dict[str, str]:
         """The fields that the others leave without effect, each with the reason."""

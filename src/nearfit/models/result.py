@@ -3,22 +3,23 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.comparison import Comparison, Splits, compare_models
 from nearfit.models.display import Displayable
-from nearfit.models.linear import impacts
-from nearfit.models.linear.fitted import LinearFit
+from nearfit.models.hypotheses import wald_test
+from nearfit.models.influence import decisive_rows
 from nearfit.models.newdata import read_like
 from nearfit.models.notes import data_notes
 from nearfit.models.prediction import prediction_table
-from nearfit.models.regression.checks.influence import decisive_far_rows
 from nearfit.models.spans import Spans, spans_of
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Floats
@@ -27,9 +28,17 @@ from nearfit.resampling.conformal import Calibration, calibrate, validated_reach
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
 from nearfit.space.recipes import check_choice
-from nearfit.stats.inference import Quantity
+from nearfit.stats.covariance.laws import Uncertainty
+from nearfit.stats.inference import Quantity, Test
 
 _ESTIMATE_COLUMNS = ["estimate", "se", "p", "low", "high"]
+
+
+class Text(str):
+    """Text that a prompt or a notebook shows as it is, without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,9 +78,7 @@ class Result(Displayable):
     @one_blas_thread()
     def diagnostics(self) -> Diagnostics:
         found = self.state.diagnose()
-        if found.decisive or (isinstance(self.state, LinearFit) and not self.model.is_panel):
-            return found  # It has searched with its own deletion formula.
-        rows, notes = decisive_far_rows(self.state, self.model, self.summarised.coefficients)
+        rows, notes = decisive_rows(self.state, self.model, self.summarised.coefficients)
         return replace(found, decisive=rows, notes=(*found.notes, *notes))
 
     @property
@@ -153,13 +160,15 @@ class Result(Displayable):
         ``weights`` that hold the new rows beside the fitted ones.
         """
         check_choice("intervals", intervals or "model", ("model", "conformal"))
-        if method != "best" and (intervals == "conformal" or not isinstance(self.state, LinearFit)):
+        if method != "best" and intervals == "conformal":
             raise DataError(f"The method {method!r} needs a linear model and its own intervals.")
         if weights is not None and not self.model.uses_weights:
             raise DataError(f"A {self.model.name} model uses no spatial weights. Leave them out.")
         frame = read_like(self.sample, new, coords, crs, self.model.columns())
         predict = (
-            self.state.predict if method == "best" else partial(self._linear.predict, method=method)
+            self.state.predict
+            if method == "best"
+            else partial(self.state.predict_by, method=method)
         )
         # Conformal intervals are calibrated on the best method's errors, and fit no other.
         intervals = intervals if method == "best" else "model"
@@ -175,13 +184,82 @@ class Result(Displayable):
     def impacts(self, orders: int | None = None) -> pd.DataFrame:
         """Direct, indirect and total impacts by term; with ``orders``, by order of neighbour."""
         if orders is None:
-            return _impact_frame(self.summarised.impacts or impacts.by_term(self._linear), ["term"])
-        return _impact_frame(impacts.by_order(self._linear, orders), ["term", "order"])
+            return _impact_frame(self.summarised.impacts or self.state.impacts(), ["term"])
+        return _impact_frame(self.state.impacts_by_order(orders), ["term", "order"])
 
     @one_blas_thread()
-    def effects(self) -> pd.DataFrame:
-        """Each variable's whole average effect, through its logs, squares and interactions."""
-        return _impact_frame(impacts.by_variable(self._linear), ["variable"])
+    def effects(self, at: Mapping[str, Any] | str | None = None) -> pd.DataFrame:
+        """Each variable's whole average effect, through its logs, squares and interactions.
+
+        For a count or a yes-or-no outcome it is on the expected count or the chance.
+
+        Parameters
+        ----------
+        at : values at which to hold some variables, while the others stay as observed. A list
+            gives the effects at each of its values. ``"mean"`` stands for a variable's mean or,
+            alone, for the means of all.
+
+        Examples
+        --------
+        >>> result = nf.fit("CRIME ~ INC * HOVAL", "example:columbus")
+        >>> table = result.effects(at={"HOVAL": [20, 60]})
+        """
+        if at is None:
+            return _impact_frame(self.state.effects(self.sample.frame), ["variable"])
+        lists = {k: v for k, v in at.items() if np.ndim(v)} if isinstance(at, Mapping) else {}
+        if not lists:
+            return _impact_frame(self.state.effects(self._rows_at(at)), ["variable"])
+        assert isinstance(at, Mapping)
+        found = {
+            values: self.effects({**at, **dict(zip(lists, values, strict=True))})
+            for values in product(*lists.values())
+        }
+        return pd.concat(found, names=list(lists))
+
+    @one_blas_thread()
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the coefficients and spatial parameters, under the chosen errors.
+
+        Examples
+        --------
+        >>> covariance = nf.fit("CRIME ~ INC", "example:columbus", "lag").vcov()
+        """
+        found = self._uncertainty
+        names, at = pd.Index(list(found.names), name="term"), list(found.names.values())
+        return pd.DataFrame(found.covariance[np.ix_(at, at)], names, names)
+
+    @one_blas_thread()
+    def test(self, hypothesis: str) -> Test:
+        """Wald's test of some restrictions together, under the chosen errors.
+
+        Parameters
+        ----------
+        hypothesis : equations among the terms, with commas between. A term alone is set to zero,
+            in all its columns.
+
+        Returns
+        -------
+        The ``statistic`` on the chi-squared scale, its ``df``, and ``p``.
+
+        Examples
+        --------
+        >>> result = nf.fit("CRIME ~ INC + HOVAL + OPEN", "example:columbus")
+        >>> p = result.test("INC = 2 * HOVAL, OPEN = 0").p
+        """
+        terms: dict[str, list[str]] = {}
+        for term, name in zip(self.sample.design.encoder.term_of, self.sample.names, strict=True):
+            terms.setdefault(term, []).append(name)
+        return wald_test(hypothesis, self._uncertainty, terms)
+
+    def summary(self) -> Text:
+        """The tables that ``print`` shows, as text."""
+        return Text(self)
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        if not (found := self.state.uncertainty).covariance.any():
+            raise DataError(f"This {self.model.name} model has no standard errors.")
+        return found
 
     @one_blas_thread()
     def spillover(self, name: str, at: Hashable, change: float = 1.0) -> pd.Series:
@@ -189,7 +267,7 @@ class Result(Displayable):
 
         ``at`` is a value of the ``id`` column if there is one, and otherwise an index label.
         """
-        response = impacts.spillover(self._linear, name, self.position(at))
+        response = self.state.spillover(name, self.position(at))
         return self._by_row(change * response, "spillover")
 
     def cross_validate(self, split: Splits = None, level: float = 0.9) -> Comparison:
@@ -208,14 +286,24 @@ class Result(Displayable):
             )
         return int(found[0])
 
-    @property
-    def _linear(self) -> LinearFit:
-        if not isinstance(self.state, LinearFit):
-            raise DataError(
-                self.state.impacts_refusal
-                or f"A {self.model.name!r} model has no impacts; a linear model has."
-            )
-        return self.state
+    def _rows_at(self, at: Mapping[str, Any] | str) -> pd.DataFrame:
+        """The fitted rows with some variables set to one value."""
+        frame, encoder = self.sample.frame, self.sample.design.encoder
+        if at == "mean":
+            numbers = (name for name in encoder.numeric_columns if cells.is_numeric(frame[name]))
+            at = dict.fromkeys(numbers, "mean")
+        if not isinstance(at, Mapping):
+            raise DataError("at takes 'mean', or values of variables, such as {'age': [10, 50]}.")
+        changed = frame.copy(deep=False)
+        for name, value in at.items():
+            if (column := cells.find_column(frame, name)) not in encoder.columns:
+                raise DataError(f"{name!r} is not a variable on the right side of the formula.")
+            at_mean = value == "mean" and cells.is_numeric(frame[column])
+            changed[column] = frame[column].mean() if at_mean else value
+        flags = encoder.encode(changed).flags
+        for reason in (reason for reason in flags if not reason.startswith("outside")):
+            raise DataError(f"There are no effects at {dict(at)}: {reason}.")
+        return changed
 
     def _by_row(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, index=self.sample.frame.index, name=name)

@@ -10,6 +10,24 @@ from nearfit.numerics.arrays import Floats, Ints
 
 # A column counts as aliased when the earlier ones leave less than this share of its spread.
 _ALIASED = 1e-7
+_WORTH_CHOLESKY = 20_000
+# Reciprocal condition numbers at which one pass, and two, lose nothing that reflections keep.
+_ONE_PASS, _TWO_PASSES = 1e-2, 1e-5
+
+
+def _by_cholesky(X: Floats) -> tuple[Floats, Floats] | None:
+    """Q and R from the Gram matrix, several times faster, if X is far enough from collinear."""
+    gram = X.T @ X
+    if not (sizes := np.sqrt(gram.diagonal())).all():
+        return None
+    root, failed = linalg.lapack.dpotrf(gram / sizes / sizes[:, None])
+    if failed or not (condition := linalg.lapack.dtrcon(root)[0]) > _TWO_PASSES:
+        return None
+    Q, R = X @ (linalg.lapack.dtrtri(root)[0] / sizes[:, None]), root * sizes
+    if condition > _ONE_PASS:
+        return Q, R
+    root = linalg.cholesky(Q.T @ Q)
+    return Q @ linalg.lapack.dtrtri(root)[0], root @ R
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +39,8 @@ class ColumnSpace:
 
     @classmethod
     def of(cls, X: Floats) -> "ColumnSpace":
-        return cls(*linalg.qr(X, mode="economic", check_finite=False))
+        quick = _by_cholesky(X) if X.size >= _WORTH_CHOLESKY else None
+        return cls(*quick or linalg.qr(X, mode="economic", check_finite=False))
 
     @cached_property
     def root_inverse(self) -> Floats:

@@ -34,6 +34,13 @@ class Quantity:
         margin = float(critical) * se
         return cls(estimate, se, float(p), estimate - margin, estimate + margin)
 
+    def exponentiated(self) -> "Quantity":
+        """From a logarithm; ``p`` stays that of a ratio of 1."""
+        if self.se is None or self.low is None or self.high is None:
+            return Quantity(float(np.exp(min(self.estimate, 700))))
+        value, low, high = np.exp(np.minimum([self.estimate, self.low, self.high], 700)).tolist()
+        return Quantity(value, value * self.se, self.p, low, high)
+
     @classmethod
     def of_draws(cls, draws: Floats) -> "Quantity":
         """A posterior's mean, sd and central interval; ``p`` is twice its mass beyond zero."""

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace, new_directions
+from nearfit.stats.covariance.laws import wald_statistic
 from nearfit.stats.inference import Test
 
 NO_AUTOCORRELATION = "the residuals of neighbours are unrelated"
@@ -103,13 +104,13 @@ def durbin_rao_tests(
 
 def variance_tests(X: Floats, residuals: Floats) -> dict[str, Test]:
     """Breusch and Pagan's test of equal variance, and Koenker's form, which needs no normality."""
-    ones = np.ones((len(X), 1))
-    varying = X[:, new_directions(ones, X)]
     excess = residuals**2 / np.mean(residuals**2) - 1
-    if not varying.shape[1] or not excess.any():
+    centred = X - X[:1]  # A constant column becomes exactly zero.
+    centred -= centred.mean(axis=0)
+    explained, df = wald_statistic(excess @ centred, centred.T @ centred) if X.size else (0.0, 0)
+    if not df or not excess.any():
         return {}
-    explained = np.sum((ColumnSpace.of(varying - varying.mean(axis=0)).Q.T @ excess) ** 2)
-    df, null = varying.shape[1], "the errors have equal variance"
+    null = "the errors have equal variance"
     return {
         "breusch_pagan": Test.chi_squared(explained / 2, df, null),
         "koenker": Test.chi_squared(explained / np.mean(excess**2), df, null),

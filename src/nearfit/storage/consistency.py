@@ -12,7 +12,6 @@ from pyproj.crs import is_wkt
 
 from nearfit.data.cells import recorded
 from nearfit.data.design import Design
-from nearfit.models.linear.fitted import LinearFit
 from nearfit.resampling.sample import Sample, Setting
 from nearfit.space.graph import Graph
 from nearfit.space.locations import Locations
@@ -105,14 +104,6 @@ def _parts_agree(thing: Any) -> bool:
                 and _sized(len(source), thing.places, thing.twins)
                 and (thing.twins is None or within(thing.twins, 2 * len(source)))
                 and _sized(n, graph and graph.ids, times and times.values)
-            )
-        case LinearFit(sample=sample, regressors=regressors):
-            clusters = getattr(thing, "clusters", None)
-            return (
-                within(regressors.lagged, len(regressors.own))
-                and _vectors(len(regressors.names), thing.beta)
-                and _vectors(sample.n, thing.case_weights, clusters)
-                and (clusters is None or within(clusters, sample.n))
             )
     return True
 

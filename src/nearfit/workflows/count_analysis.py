@@ -9,9 +9,9 @@ import numpy as np
 from nearfit.errors import DataError
 from nearfit.models.catalogue import as_model
 from nearfit.models.comparison import compare_models
-from nearfit.models.counts.fitted import CountFit
-from nearfit.models.counts.models import CountModel
 from nearfit.models.regression.counts.response import FamilyName
+from nearfit.models.regression.estimators.generalised import GeneralisedFit
+from nearfit.models.regression.filters.choice import Filtered
 from nearfit.models.regression.regressors import linked_graph
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
@@ -50,7 +50,7 @@ def analyze_counts(
         raise DataError("analyze tries the filters itself. To choose one, use fit.")
     first = "binomial" if family == "binomial" else "poisson"
     (model,), sample = prepare(formula, data, [first], options)
-    assert isinstance(model, CountModel)
+    assert isinstance(model, Filtered)
     announce("Building the weights")
     linked_graph(sample)
     fits = _Fits(sample, {first: fit_sample(model, sample)}, [])
@@ -77,7 +77,7 @@ class _Fits:
     results: dict[str, Result]
     remarks: list[str]
 
-    def attempt(self, name: str, model: CountModel) -> None:
+    def attempt(self, name: str, model: Filtered) -> None:
         announce(f"Fitting {name}")
         try:
             result = fit_sample(model, self.sample)
@@ -88,16 +88,17 @@ class _Fits:
             self.results[name] = result
 
 
-def _state(result: Result) -> CountFit:
-    assert isinstance(result.state, CountFit)
+def _state(result: Result) -> GeneralisedFit:
+    assert isinstance(result.state, GeneralisedFit)
     return result.state
 
 
-def _model(result: Result) -> CountModel:
-    return _state(result).model
+def _model(result: Result) -> Filtered:
+    assert isinstance(result.model, Filtered)
+    return result.model
 
 
-def _allow_for_variance(fits: _Fits, model: CountModel, family: str) -> tuple[str, str]:
+def _allow_for_variance(fits: _Fits, model: Filtered, family: str) -> tuple[str, str]:
     """Fit the overdispersed model, if there is one. Return which model to filter, and why."""
     plain = _state(fits.results[model.name])
     if plain.response.fractional:

@@ -11,9 +11,9 @@ from scipy import special
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.comparison import compare_models, panel_split
-from nearfit.models.panel.effects import WORDS, Effects
-from nearfit.models.panel.fitted import PanelFit
-from nearfit.models.panel.models import Panel
+from nearfit.models.regression.fitted import RegressionFit
+from nearfit.models.regression.presets import Panel
+from nearfit.models.regression.problem import PANEL_WORDS
 from nearfit.models.regression.regressors import linked_graph
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
@@ -127,8 +127,8 @@ def _with_effects(model: Any, effects: str) -> Model:
     return replace(model, effects=effects)
 
 
-def _state(result: Result) -> PanelFit:
-    assert isinstance(result.state, PanelFit)
+def _state(result: Result) -> RegressionFit:
+    assert isinstance(result.state, RegressionFit)
     return result.state
 
 
@@ -145,9 +145,9 @@ def _choose_effects(sample: Sample) -> tuple[str, str]:
             f"{opening} left out, as they would absorb {', '.join(lost)}; a shock that all units "
             "share may then pass for a spillover."
         )
-    extra = Effects(sample.layout, "both").rank - sample.layout.units
-    ratio = (unit.sigma2 * unit.residual_df / both.sigma2 - both.residual_df) / max(extra, 1)
-    test = Test(ratio, float(special.fdtrc(extra, both.residual_df, max(ratio, 0))), "")
+    extra, df = both.size - unit.size, sample.n - both.size
+    ratio = (unit.sigma2 * (df + extra) / both.sigma2 - df) / max(extra, 1)
+    test = Test(ratio, float(special.fdtrc(extra, df, max(ratio, 0))), "")
     if test.p < ordinary.SIGNIFICANT:
         return "both", (
             f"{opening} added, as all units move together from period to period (F test, "
@@ -205,10 +205,14 @@ def _recommend(models: Mapping[str, Result]) -> Recommendation:
     return Recommendation(chosen, finding, tuple(reasons), True)
 
 
-def _restrictions(durbin: PanelFit) -> dict[str, Test]:
+def _restrictions(durbin: RegressionFit) -> dict[str, Test]:
     """Wald tests of theta = 0 (lag), theta = -rho beta (error) and theta = rho = 0 (neither)."""
     own, beta, rho = len(durbin.regressors.own), durbin.beta, durbin.rho or 0.0
-    pairs = [(j, own + at) for at, j in enumerate(durbin.regressors.lagged) if j in durbin.slopes]
+    pairs = [
+        (j, own + at)
+        for at, j in enumerate(durbin.regressors.lagged)
+        if j in durbin.problem.estimated
+    ]
     if not pairs:
         return {}
     slopes, lags = np.array(pairs).T
@@ -219,7 +223,7 @@ def _restrictions(durbin: PanelFit) -> dict[str, Test]:
         "panel-lag": (beta[lags], axes[lags]),
         "panel-error": (beta[lags] + rho * beta[slopes], common),
     }
-    found, df = {}, durbin.df or durbin.residual_df
+    found, df = {}, durbin.errors.df(durbin.estimate) or durbin.sample.n - durbin.size
     for name, (gap, gradient) in gaps.items():
         if (spare := df - len(gap) + 1) > 0:
             statistic = gap @ np.linalg.solve(gradient @ durbin.covariance @ gradient.T, gap)
@@ -233,6 +237,6 @@ def _how_to_fit(best: Result) -> str:
     model = _state(best).model
     errors = "allow any correlation within a unit" if model.errors == "cluster" else "are classical"
     return (
-        f"The models have {WORDS[model.effects]}, and their errors {errors}. To fit this one "
+        f"The models have {PANEL_WORDS[model.effects]}, and their errors {errors}. To fit this one "
         f"again: `model={model.name}` `effects={model.effects}` `errors={model.errors}`."
     )

@@ -9,12 +9,13 @@ import numpy as np
 from nearfit.errors import DataError, suggestion
 from nearfit.models.base import Model
 from nearfit.models.display import Displayable
-from nearfit.models.moments.instruments import Instrumented
 from nearfit.models.newdata import with_sources
 from nearfit.models.notes import data_notes
 from nearfit.models.process.gp.fitted import FieldFit
 from nearfit.models.process.gp.models import GP
+from nearfit.models.regression.estimators.equation import endogenous_columns
 from nearfit.models.regression.regressors import slope_columns
+from nearfit.models.regression.settings import Regression
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.progress import announce
@@ -83,10 +84,7 @@ def placebo(
         raise DataError(f"draws must be from {FEWEST_DRAWS} to {MOST_DRAWS:,}, not {draws}.")
     (chosen,), sample = prepare(formula, data, [model], options)
     column = _column_of(sample, term)
-    encoder = sample.design.encoder
-    if encoder.term_of[column] in encoder.endogenous or (
-        isinstance(chosen, Instrumented) and chosen.endogenous_columns(sample)[column]
-    ):
+    if isinstance(chosen, Regression) and endogenous_columns(chosen, sample)[column]:
         raise DataError(
             f"{term} is endogenous, and its instruments would not move a placebo, which would "
             "make any term look strong. Test an exogenous term, or the instrument in its place."

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from scipy import special
 
-from nearfit.models.linear.fitted import LinearFit
+from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.result import Result
 from nearfit.stats.autocorrelation import moran_constants
 from nearfit.stats.inference import Test
@@ -176,7 +176,7 @@ def pattern_left(fit: Result) -> bool:
 
 
 def _at_bound(fit: Result) -> bool:
-    return isinstance(fit.state, LinearFit) and bool(fit.state.at_bound)
+    return isinstance(fit.state, RegressionFit) and bool(fit.state.at_bound)
 
 
 def _test(fit: Result, key: str) -> Test | None:

@@ -48,6 +48,13 @@ def prepare(
         keep_blank_predictors=all(model.keeps_blank_predictors for model in chosen),
         wide=all(model.takes_more_terms_than_rows for model in chosen),
     )
+    encoder = sample.design.encoder
+    for model in chosen if encoder.effects or encoder.endogenous else ():
+        if not model.absorbs_effects:
+            raise DataError(
+                f"A {model.name} model takes no absorbed effects or instruments. Write a group as "
+                "C(group), or choose a regression, such as ols."
+            )
     return chosen, sample
 
 

@@ -13,7 +13,7 @@ OWN = "weights"
 
 @dataclass(frozen=True)
 class LagMatrix:
-    """``weights`` is None for the sample's own, those of ``--weights``."""
+    """``weights`` is None for the sample's own, those of ``weights``."""
 
     name: str
     weights: Recipe | Graph | None
@@ -39,8 +39,8 @@ class LagMatrix:
         # A saved model holds its specification, and must never name a file to be opened.
         if isinstance(value, Recipe) and value.kind == "file":
             raise DataError(
-                f"Give a weights file as --weights {value}, and call it '{OWN}' among the lags: "
-                f"--set lags={OWN},knn:6. In Python, pass the Graph that nearfit.weights reads."
+                f"Give a weights file as `weights={value}`, and call it '{OWN}' among the lags: "
+                f"`lags={OWN},knn:6`. In Python, pass the Graph that nearfit.weights reads."
             )
         return cls(
             str(name).strip() or (value.label if isinstance(value, Graph) else str(value)), value

@@ -1,52 +1,74 @@
-"""The columns of a linear model: the formula's own, then any that are lagged."""
+"""The columns of a regression: the formula's own, then any that are lagged."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
 from nearfit.errors import DataError, suggestion
-from nearfit.numerics.arrays import Floats
+from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.least_squares import new_directions
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
 
 INTERCEPT = "Intercept"
+_MOST_SCREENED_LEVELS = 50
 
 
 @dataclass(frozen=True)
 class Regressors:
-    """``own`` names the formula's columns; ``lagged`` holds the positions of those also in WX."""
+    """``own`` names the formula's columns; ``lagged`` holds the positions of those also in WX.
+
+    With several weights ``matrices``, ``through`` says which one lags each.
+    """
 
     own: tuple[str, ...]
     lagged: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    matrices: tuple[str, ...] = ()
+    through: tuple[int, ...] = ()
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The matrix and the formula's column of each lagged column."""
+        return list(zip(self.through or [0] * len(self.lagged), self.lagged, strict=True))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.own, *(f"lag.{self.own[j]}" for j in self.lagged))
+        prefixes = [f"lag.{name}." for name in self.matrices] or ["lag."]
+        return (*self.own, *(prefixes[at] + self.own[j] for at, j in self.pairs))
 
     @property
     def lags_a_slope(self) -> bool:
         return any(self.own[j] != INTERCEPT for j in self.lagged)
 
-    def matrix(self, sample: Sample) -> Floats:
-        return self.widen(sample.X, sample.graph.matrix) if self.lagged else sample.X
+    def lags(self, X: Floats, matrices: Sequence[sparse.csr_array]) -> Floats:
+        chosen = ([j for through, j in self.pairs if through == at] for at in range(len(matrices)))
+        return np.hstack([W @ X[:, js] for W, js in zip(matrices, chosen, strict=True)])
 
-    def widen(self, X: Floats, W: sparse.csr_array) -> Floats:
-        return np.hstack([X, W @ X[:, self.lagged]])
+    def widen(self, X: Floats, *matrices: sparse.csr_array) -> Floats:
+        return np.hstack([X, self.lags(X, matrices)]) if self.lagged else X
 
     def split(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """(beta, theta), both as long as ``own``; theta is 0 where a column is not lagged."""
+        """beta (k,), and theta (matrices, k), which is 0 where a column is not lagged."""
         k = len(self.own)
-        theta = np.zeros_like(coefficients[:k])
-        theta[list(self.lagged)] = coefficients[k:]
+        theta = np.zeros((len(self.matrices) or 1, k))
+        for value, pair in zip(coefficients[k:], self.pairs, strict=False):
+            theta[pair] = value
         return coefficients[:k], theta
 
 
 def slope_columns(names: Sequence[str]) -> list[int]:
     return [j for j, name in enumerate(names) if name != INTERCEPT]
+
+
+def screened_columns(sample: Sample) -> list[int]:
+    """The slopes that checks look at one by one: not the dummies of a term with many levels."""
+    terms = sample.design.encoder.term_of
+    widths = Counter(terms)
+    return [j for j in slope_columns(sample.names) if widths[terms[j]] <= _MOST_SCREENED_LEVELS]
 
 
 def row_sums_vary(graph: Graph) -> bool:
@@ -58,7 +80,7 @@ def linked_graph(sample: Sample) -> Graph:
     if not sample.graph.links:
         raise DataError(
             f"The weights {sample.graph.label!r} link no rows, so there is no spatial model to "
-            "fit. Choose others, such as --weights knn:6."
+            "fit. Choose others, such as `weights=knn:6`."
         )
     return sample.graph
 
@@ -67,41 +89,52 @@ def choose_regressors(
     sample: Sample,
     lagged: Sequence[str] | None = (),
     lag_intercept: bool = False,
-    keep_aliased: bool = False,
+    views: Mapping[str, Sample] | None = None,
+    independent: Callable[[Floats, Floats], Ints] | None = new_directions,
 ) -> Regressors:
     """The formula's columns, and the lags of the terms in ``lagged`` (None: all).
 
-    ``keep_aliased`` is for a penalised model, which can take lags that other terms determine.
+    ``views`` are the rows under each of several weights. ``independent`` says which lags add to
+    the other columns; a penalised model needs none to.
     """
-    names = sample.names
+    names, matrices = sample.names, tuple(views or ())
     if tuple(lagged or ()) == ("all",) and "all" not in sample.design.encoder.columns:
         lagged = None
-    wanted = slope_columns(names) if lagged is None else columns_of(sample, lagged, "lagged")
-    if lag_intercept and INTERCEPT in names and row_sums_vary(sample.graph):
-        wanted.insert(0, names.index(INTERCEPT))
-    if not wanted:
-        return Regressors(names)
-    lags = linked_graph(sample).matrix @ sample.X[:, wanted]
-    if not keep_aliased and sample.n <= len(names) + len(wanted):
-        raise DataError(
-            f"{sample.n} rows are too few for {len(names)} terms and {len(wanted)} lags of them. "
-            "Use fewer terms, or choose which to lag with --set lagged=A,B."
-        )
-    kept = wanted if keep_aliased else [wanted[j] for j in new_directions(sample.X, lags)]
-    notes = []
-    if aliased := [f"lag.{names[j]}" for j in wanted if j not in kept and names[j] != INTERCEPT]:
+    slopes = slope_columns(names) if lagged is None else columns_of(sample, lagged, "lagged")
+    under, pairs = list(views.values()) if views else [sample], []
+    for at, view in enumerate(under):
+        level = lag_intercept and INTERCEPT in names and row_sums_vary(view.graph)
+        pairs += [(at, j) for j in ([names.index(INTERCEPT)] if level else []) + slopes]
+
+    def of(pairs: list[tuple[int, int]], *notes: str) -> Regressors:
+        through = tuple(at for at, _ in pairs) if matrices else ()
+        return Regressors(names, tuple(j for _, j in pairs), notes, matrices, through)
+
+    wanted, kept = of(pairs), pairs
+    if pairs and independent:
+        lags = wanted.lags(sample.X, [linked_graph(view).matrix for view in under])
+        if sample.n <= len(wanted.names):
+            raise DataError(
+                f"{sample.n} rows are too few for {len(names)} terms and {len(pairs)} lags of "
+                "them. Use fewer terms, or choose which to lag with `lagged=A,B`."
+            )
+        kept = [pairs[at] for at in independent(sample.X, lags)]
+    notes, left = [], set(of(kept).names)
+    if aliased := [name for name in wanted.names if name not in left and INTERCEPT not in name]:
         notes.append(f"Left out {', '.join(aliased)}: the other terms already determine them.")
-    if any(names[j] == INTERCEPT for j in kept):
+    if any(names[j] == INTERCEPT for _, j in kept):
         notes.append(
             "The weights' row sums vary (islands, or weights that are not row-standardised), so "
             "the term lag.Intercept was added: without it the answer would depend on where the "
-            "outcome's zero lies. lag_intercept=false leaves it out, as R does."
+            "outcome's zero lies. `lag_intercept=false` leaves it out, as R does."
         )
-    return Regressors(names, tuple(kept), tuple(notes))
+    return of(kept, *notes)
 
 
 def columns_of(sample: Sample, wanted: Sequence[str], option: str) -> list[int]:
     """The matrix columns that belong to the named columns, terms or variables."""
+    if not wanted:
+        return []
     encoder = sample.design.encoder
     known: dict[str, set[int]] = {}
     for j in slope_columns(sample.names):

@@ -1,6 +1,6 @@
 """A Gaussian process over place and traits, tuned by how well it predicts left-out rows.
 
-:mod:`nearfit.numerics.fields.similarity_kernels` gives the covariance. Places and traits come as the
+``similarity_kernels`` gives the covariance. Places and traits come as the
 columns of one matrix U: first the places, in units of a cohort's radius, then standardised traits.
 """
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, product
 
-from nearfit.models.moments.instruments import ByMoments
 from nearfit.models.result import Result
 from nearfit.report.describe.variogram import distance_unit
 from nearfit.report.document import Column, Row, Table
@@ -142,7 +141,7 @@ def side_by_side(
         note.append("Likelihoods and AICs in different rows cannot be compared.")
     if any(map(_is_pseudo, results)):
         note.append("With rho or lambda, r2 is Nagelkerke's pseudo r2.")
-    if any(isinstance(fit.model, ByMoments) for fit in results):
+    if any(fit.summarised.details.get("estimator") == "moments" for fit in results):
         note.append("Fits by moments have no likelihood; their r2 is a squared correlation.")
     columns = [
         Column(name, emphasised=name == emphasised, secondary=name in secondary) for name in models

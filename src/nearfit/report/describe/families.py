@@ -11,10 +11,8 @@ from nearfit.report.document import Section
 _DESCRIBED_IN: dict[str, str] = {
     "PenalisedFit": "penalised",
     "CountCARFit": "car",
-    "CountFit": "counts",
-    "FilteredFit": "counts",
+    "GeneralisedFit": "counts",
     "LeastSquaresFit": "counts",
-    "PanelFit": "panel",
     "KNNFit": "knn",
     "LocalFit": "local",
     "AutoFit": "auto",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from nearfit.models.comparison import Comparison
-from nearfit.models.linear.fitted import LinearFit
+from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.result import Result
 from nearfit.report.describe import check, ecological, forecast, geographies, placebo, validation
 from nearfit.report.describe.areas import areas_not_people
@@ -69,7 +69,9 @@ def _result(result: Result) -> Document:
 def _view(view: ResultView) -> Document:
     result = view.result
     atlas, models = Atlas(result), {result.model.name: result}
-    has_impacts = isinstance(result.state, LinearFit) or result.summarised.impacts
+    has_impacts = (
+        isinstance(result.state, RegressionFit) and result.state.model.family == "gaussian"
+    ) or result.summarised.impacts
     impacts = impact_blocks(result) if has_impacts else []
     family = family_sections(result, atlas)
     if not result.summarised.impacts:

@@ -9,9 +9,9 @@ from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 
 from nearfit.errors import DataError
+from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.space.locations import Locations
-from nearfit.stats.covariance_old import group_sums
 
 MOST_CELLS = 512
 _FEWEST_PLACES = 3

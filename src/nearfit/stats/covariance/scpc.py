@@ -6,19 +6,20 @@ r'r = n. The critical value holds for Gaussian scores with that correlation or a
 """
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, special
-from scipy.optimize import brentq
 
 from nearfit.errors import DataError
+from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.numerics.memo import Memo
 from nearfit.space.locations import Locations
 from nearfit.stats.covariance.cells import Cells
-from nearfit.stats.covariance_old import group_sums
+from nearfit.stats.covariance.laws import Law, Uncertainty
 from nearfit.stats.inference import LEVEL, Quantity
 
 BOUND = 0.03
@@ -53,16 +54,21 @@ class Null:
         integrand = np.exp(-np.log1p(ratios[:, :, None] / _SINES).sum(axis=1) / 2)
         return min(float((integrand @ _NODE_WEIGHTS).max(initial=0)) / 2, 1.0)
 
-    def critical(self, at_least: float = 1.9) -> float:
-        """The two-sided critical value; infinite when the denominator says nothing."""
-        low = at_least
-        if self.p(low) <= 1 - LEVEL:
-            return low
-        while self.p(2 * low) > 1 - LEVEL:
-            low *= 2
-            if low > _LARGEST_CRITICAL:
-                return np.inf
-        return float(brentq(lambda t: self.p(t) - (1 - LEVEL), low, 2 * low, xtol=1e-8))
+
+@dataclass(frozen=True, eq=False)
+class WorstCase(Law):
+    """The heaviest tail among some ``nulls``, for a covariance from ``q`` patterns."""
+
+    nulls: tuple[Null, ...]
+    q: int
+
+    def tail(self, wald: float, restrictions: int) -> float:
+        # Several restrictions take the t that would be as rare, by Hotelling's law, were the
+        # scores independent.
+        if (df := self.q - restrictions + 1) < self.q:
+            rarity = special.fdtrc(restrictions, df, wald * df / (self.q * restrictions))
+            wald = special.stdtrit(self.q, rarity / 2) ** 2
+        return max(null.p(wald**0.5) for null in self.nulls)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,32 +90,26 @@ class Components:
         projections = self.patterns.T @ group_sums(scores, self.cells.of_row)
         return projections.T @ projections / self.q
 
-    def regression(
-        self, value: float, gradient: Floats, space: ColumnSpace, residuals: Floats
-    ) -> Quantity:
-        """For ``value`` = gradient'beta = u'y in least squares: the conditional version.
+    def law(self, weights: Floats, left_of: Callable[[Floats], Floats]) -> Law:
+        """For estimates whose errors are ``weights``' (n, m) times errors that give residuals by
+        ``left_of``: the conditional version.
 
         The critical value also holds given the regressors, for errors that are sign(u) times such
         a field. That matters when a few rows or one region carry the estimate.
         """
-        u = space.Q @ (gradient @ space.root_inverse)
-        if not u.any():
-            return Quantity(float(value))
-        spread = space.residuals(u[:, None] * self.patterns[self.cells.of_row])
-        weights = np.column_stack([u, spread]) * (np.sign(u) / np.linalg.norm(u))[:, None]
-        given = Null.of(self.cells.covariances(self.kernels, weights))
-        critical = given.critical(self.critical)
-        return self._estimate(value, u * residuals, [self.null, given], critical)
+        if weights.shape[1] > 1 or not (u := weights[:, 0]).any():
+            return WorstCase((self.null,), self.q)
+        spread = left_of(u[:, None] * self.patterns[self.cells.of_row])
+        signed = np.column_stack([u, spread]) * (np.sign(u) / np.linalg.norm(u))[:, None]
+        return WorstCase((self.null, Null.of(self.cells.covariances(self.kernels, signed))), self.q)
 
-    def _estimate(
-        self, value: float, scores: Floats, nulls: list[Null], critical: float
+    def regression(
+        self, value: float, gradient: Floats, space: ColumnSpace, residuals: Floats
     ) -> Quantity:
-        value, sums = float(value), np.bincount(self.cells.of_row, scores)
-        se = float(np.sqrt(np.mean((sums @ self.patterns) ** 2)))
-        if not (se > 0 and np.isfinite(critical)):
-            return Quantity(value)
-        p = max(null.p(value / se) for null in nulls)
-        return Quantity(value, se, p, value - critical * se, value + critical * se)
+        """For ``value`` = gradient'beta in least squares."""
+        u = (space.Q @ (gradient @ space.root_inverse))[:, None]
+        meat, law = self.meat(u * residuals[:, None]), self.law(u, space.residuals)
+        return Uncertainty({}, np.array([value]), meat, lambda _: law).quantity(value, np.ones(1))
 
 
 _known: Memo[Components] = Memo(3)
@@ -140,7 +140,8 @@ def _components(cells: Cells, bound: float) -> Components:
         # The mean of the standard error when rows are independent, over its true value.
         mean_se = np.sqrt(2 / q) * special.poch(q / 2, 0.5)
         if best is None or null.p(shortest / mean_se) < 1 - LEVEL:
-            best = Components(cells, kernels, patterns[:, :q], null, null.critical())
+            critical = WorstCase((null,), q).critical(1) ** 0.5
+            best = Components(cells, kernels, patterns[:, :q], null, critical)
             shortest = best.critical * mean_se
     assert best is not None
     return best

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from nearfit.models.linear.ols import OLS
+from nearfit.models.regression.presets import OLS
 from nearfit.models.result import Result, fit_sample
 from nearfit.models.value.model import Valuer, ValuerFit
 from nearfit.models.value.regional import SALES_PER_MODEL, Regional, RegionalFit, detached

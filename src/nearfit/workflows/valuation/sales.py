@@ -13,7 +13,6 @@ from nearfit.data.formula import Term, parse_formula, parse_outcome, text_of
 from nearfit.errors import DataError, UndefinedError
 from nearfit.models.base import Model
 from nearfit.models.catalogue import as_model, specify
-from nearfit.models.counts.models import CountModel
 from nearfit.models.newdata import with_sources
 from nearfit.models.process.probit.model import LagProbit
 from nearfit.models.value.model import Valuer
@@ -73,7 +72,7 @@ def _refuse_counts(model: Any) -> None:
             _refuse_counts(part)
     elif isinstance(model, Model):
         family = getattr(model, "family", "gaussian")
-        if isinstance(model, CountModel | LagProbit) or family != "gaussian":
+        if isinstance(model, LagProbit) or family != "gaussian":
             raise DataError(
                 f"This {model.name} model is for counts or yes/no outcomes, and a valuation "
                 "learns log prices. Leave out `model=` and `family=`, or choose ols or a tree "

@@ -11,15 +11,15 @@ from scipy import sparse
 
 from nearfit.data import cells
 from nearfit.errors import DataError
-from nearfit.models.linear.fitted import (
+from nearfit.models.process.car.graphs import OnSymmetricGraph, symmetric_graph
+from nearfit.models.process.car.model import CAR
+from nearfit.models.regression.gaussian import (
     gaussian_loglik,
     information_criteria,
     read_case_weights,
     require_residual_variation,
     weigh,
 )
-from nearfit.models.process.car.graphs import OnSymmetricGraph, symmetric_graph
-from nearfit.models.process.car.model import CAR
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sparse.system import SpatialSystem

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted
-from nearfit.models.linear.predict import join_targets, targets_at_once
+from nearfit.models.regression.prediction.links import join_targets, targets_at_once
 from nearfit.models.regression.regressors import linked_graph
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.threads import in_chunks

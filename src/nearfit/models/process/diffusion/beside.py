@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.least_squares import ColumnSpace, new_directions
 from nearfit.resampling.sample import Sample
-from nearfit.stats.covariance_old import group_sums
 
 
 @dataclass(frozen=True, eq=False)

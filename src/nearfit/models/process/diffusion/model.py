@@ -8,13 +8,13 @@ import numpy as np
 
 from nearfit.errors import DataError, NoLocationsError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.linear.fitted import LinearFit
-from nearfit.models.linear.ols import OLS
 from nearfit.models.process.diffusion.beside import FixedEffects
 from nearfit.models.process.gp.models import GP
 from nearfit.models.process.temporal.over import Over, OverFit
 from nearfit.models.process.temporal.path import Path
 from nearfit.models.process.temporal.ruler import Measuring
+from nearfit.models.regression.fitted import RegressionFit
+from nearfit.models.regression.presets import OLS
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
@@ -86,6 +86,10 @@ class DriftDiffusion(Measuring):
     def keeps_blank_predictors(self) -> bool:
         return self.drift.keeps_blank_predictors
 
+    @property
+    def absorbs_effects(self) -> bool:
+        return self.drift.absorbs_effects
+
     def columns(self) -> tuple[str, ...]:
         return (*self.drift.columns(), *self.second_stage.columns())
 
@@ -96,7 +100,10 @@ class DriftDiffusion(Measuring):
             )
         drift = self._fit_drift(sample)
         # A flexible model has learned its own rows' noise, and their geography with it.
-        rigid = isinstance(drift, LinearFit)
+        rigid = isinstance(drift, RegressionFit) and drift.model.family == "gaussian"
+        sample = (
+            replace(sample, design=drift.sample.design) if drift.sample.n < sample.n else sample
+        )
         left = drift.residuals if rigid else sample.y - held_out_predictions(self.drift, drift)
         diffusion = self.second_stage.fit(sample.with_outcome(left, terms=False))
         return DriftDiffusionFit(sample, self, drift, diffusion)

@@ -9,12 +9,12 @@ from scipy import linalg
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted
-from nearfit.models.linear.fitted import information_criteria
 from nearfit.models.process.gp.calibration import Calibrated, calibrate
 from nearfit.models.process.gp.covariance import Covariance
 from nearfit.models.process.gp.fields import ExactField, Field, LocalField
 from nearfit.models.process.gp.likelihood import Columns
 from nearfit.models.process.gp.sites import Sites
+from nearfit.models.regression.gaussian import information_criteria
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread

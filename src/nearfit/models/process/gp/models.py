@@ -8,11 +8,11 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.base import Model
-from nearfit.models.linear.fitted import require_residual_variation
 from nearfit.models.process.gp.covariance import Covariance
 from nearfit.models.process.gp.fitted import MOST_EXACT_SITES, MOST_NEIGHBOURS, FieldFit, columns_of
 from nearfit.models.process.gp.likelihood import Columns, exact_likelihood, vecchia_likelihood
 from nearfit.models.process.gp.search import Search
+from nearfit.models.regression.gaussian import require_residual_variation
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.ranges import residual_variogram
 from nearfit.resampling.sample import Sample

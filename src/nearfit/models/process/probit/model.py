@@ -10,9 +10,10 @@ from scipy.interpolate import BarycentricInterpolator
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.linear.fitted import LinearFit
 from nearfit.models.process.probit.sampler import Posterior, draw_posterior
 from nearfit.models.regression.counts.response import CountPrediction, read_response
+from nearfit.models.regression.estimators.likelihood import LikelihoodFit
+from nearfit.models.regression.presets import Lag
 from nearfit.models.regression.regressors import (
     Regressors,
     choose_regressors,
@@ -52,22 +53,22 @@ class LagProbit(Model):
                 "other values. For shares or counts out of trials, use binomial."
             )
         regressors = choose_regressors(sample, (), self.lag_intercept)
-        posterior = draw_posterior(sample, regressors.matrix(sample), successes)
+        posterior = draw_posterior(
+            sample, regressors.widen(sample.X, sample.graph.matrix), successes
+        )
         return ProbitFit(sample, regressors, posterior)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _Latent(LinearFit):
+class _Latent(LikelihoodFit):
     """The lag model of the latent outcome, which knows how to predict it at new places."""
 
     draws: Floats
+    loglik: float = 0.0
+    null_loglik: float = 0.0
 
-    @cached_property
-    def covariance(self) -> Floats:
-        return np.cov(self.draws.T)
-
-    def summarise(self) -> Summary:
-        return Summary()
+    def forecast_covariance(self) -> tuple[Floats, None]:
+        return np.cov(self.draws.T), None
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,8 @@ class ProbitFit(Fitted):
             regressors=self.regressors,
             beta=np.array(beta),
             sigma2=1.0,
-            rho=float(rho),
+            rhos=(float(rho),),
+            model=Lag(),
             draws=self.posterior.draws,
         )
 
@@ -129,7 +131,9 @@ class ProbitFit(Fitted):
             solved = sample.system.solve(rho, probes)
             variance += np.einsum("ij,ij->i", solved, solved)
             diagonal += np.einsum("ij,ij->i", solved, probes)
-        columns = np.column_stack([np.ones(sample.n), self.regressors.matrix(sample)])
+        columns = np.column_stack(
+            [np.ones(sample.n), self.regressors.widen(sample.X, sample.graph.matrix)]
+        )
         spread = np.column_stack([diagonal, sample.system.solve(rho, columns)])
         return spread / np.sqrt(variance)[:, None]
 

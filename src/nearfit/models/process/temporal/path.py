@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Floats, Ints
-from nearfit.stats.covariance_old import group_sums
 from nearfit.stats.inference import Quantity
 
 _FEWEST_PERIODS = 5

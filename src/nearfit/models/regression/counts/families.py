@@ -49,7 +49,7 @@ class Distribution:
 
     @property
     def information(self) -> Floats:
-        return self.slope / self._inflation
+        return self.response.weights * self.slope / self._inflation
 
     @property
     def curvature(self) -> Floats:
@@ -67,11 +67,12 @@ class Distribution:
 
     @property
     def score(self) -> Floats:
-        return self.residuals / self._inflation
+        return self.response.weights * self.residuals / self._inflation
 
     @property
     def pearson(self) -> Floats:
-        return self.residuals / np.sqrt(self.slope * self._inflation)
+        """Times the roots of the case weights."""
+        return self.residuals * np.sqrt(self.response.weights / (self.slope * self._inflation))
 
     @cached_property
     def deviance(self) -> float:
@@ -86,7 +87,7 @@ class Distribution:
             gap = y - mean
             rest = gap if theta is None else (y + theta) * np.log1p(gap / (mean + theta))
             halves = special.xlogy(y, y) - y * np.minimum(self.eta, LARGEST_PREDICTOR) - rest
-        return 2 * float(halves.sum())
+        return 2 * float(np.sum(self.response.weights * halves))
 
     @property
     def loglik(self) -> float:
@@ -100,21 +101,22 @@ class Distribution:
         else:
             best = special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
             best += gammaln(y + theta) - gammaln(theta)
-        return float(np.sum(best - gammaln(y + 1))) - self.deviance / 2
+        return float(np.sum(self.response.weights * (best - gammaln(y + 1)))) - self.deviance / 2
 
     def best_theta(self, leverage: Floats | float = 0.0) -> float | None:
         """The likeliest theta at these means, or None if the Poisson is likelier.
 
         With the rows' ``leverage`` it allows for the fitting of the means (Cox and Reid 1987).
         """
-        y, mean = self.response.y, self.mean
-        counts, repeats = np.unique(y, return_counts=True)
+        y, mean, weights = self.response.y, self.mean, self.response.weights
+        counts, which = np.unique(y, return_inverse=True)
+        repeats = np.bincount(which, np.broadcast_to(weights, y.shape))
 
         def score(log_theta: float) -> float:
             theta = np.exp(log_theta)
             rest = (mean - y - leverage * mean / theta / 2) / (mean + theta)
             gammas = repeats @ (special.digamma(counts + theta) - special.digamma(theta))
-            return float(theta * (gammas + np.sum(rest - np.log1p(mean / theta))))
+            return float(theta * (gammas + np.sum(weights * (rest - np.log1p(mean / theta)))))
 
         low, high = np.log([_SMALLEST_THETA, _LARGEST_THETA * max(y.mean(), 1)])
         if score(high) >= 0:
@@ -126,5 +128,7 @@ class Distribution:
         assert self.theta is not None
         y, theta, total = self.response.y, self.theta, self.mean + self.theta
         gammas = special.polygamma(1, theta) - special.polygamma(1, y + theta)
-        information = np.sum(gammas - 1 / theta + 2 / total - (y + theta) / total**2)
+        information = np.sum(
+            self.response.weights * (gammas - 1 / theta + 2 / total - (y + theta) / total**2)
+        )
         return float(information**-0.5) if information > 0 else np.nan

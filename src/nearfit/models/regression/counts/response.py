@@ -28,12 +28,14 @@ class Response:
     """Counts or successes ``y``, shape (n,).
 
     ``offset`` is the formula's offsets plus log exposure; ``trials`` is all ones unless given.
+    Case ``weights`` average 1.
     """
 
     y: Floats
     offset: Floats
     trials: Floats
     fractional: bool
+    weights: Floats | float = 1.0
 
     @property
     def binary(self) -> bool:
@@ -59,9 +61,9 @@ def read_response(
 ) -> Response:
     """The sample's outcome, checked for the family. Fractions are kept as they are."""
     if family == "binomial" and exposure:
-        raise DataError(f"A binomial model has trials, not exposure: --set trials={exposure}.")
+        raise DataError(f"A binomial model has trials, not exposure: `trials={exposure}`.")
     if family != "binomial" and trials:
-        raise DataError(f"A {family} model has exposure, not trials: --set exposure={trials}.")
+        raise DataError(f"A {family} model has exposure, not trials: `exposure={trials}`.")
     y, name = sample.y, sample.design.encoder.outcome
     fractional = bool((y != np.round(y)).any())
     _refuse(sample, y < 0, f"{name} is negative", "A count cannot be; model it with ols.")
@@ -81,7 +83,7 @@ def read_response(
             )
     elif family == "binomial":
         way_out = (
-            "Name the column of trials with --set trials=COLUMN, or make the outcome 0 or 1 "
+            "Name the column of trials with `trials=COLUMN`, or make the outcome 0 or 1 "
             f"with a comparison, such as I({name} == {y.max():g})."
         )
         _refuse(sample, y > 1, f"{name} is above 1", way_out)
@@ -89,7 +91,7 @@ def read_response(
 
 
 def _refuse_counting_twice(sample: Sample, setting: str, column: str) -> None:
-    """An offset may rest on the column by name or through --define, or be a copy of its log."""
+    """An offset may rest on the column by name or through a definition, or be a copy of its log."""
     offsets = sample.design.encoder.offsets
     if not offsets or sample.is_fold:
         return
@@ -112,7 +114,7 @@ def _refuse_counting_twice(sample: Sample, setting: str, column: str) -> None:
 
 def positive_column(sample: Sample, column: str, role: str) -> Floats:
     values = sample.numbers(column)
-    way_out = f"Leave them out with --where '{column} > 0'."
+    way_out = f"Leave them out with `where='{column} > 0'`."
     _refuse(sample, ~(values > 0), f"The {role}, {column!r}, is zero or negative", way_out)
     return values
 
@@ -180,10 +182,29 @@ class CountPrediction(Prediction):
         sd = np.sqrt(noise.mean(axis=1) + counts.var(axis=1))
         return cls(mean, sd, None, flags or {}, draws=draws, theta=sizes, trials=trials)
 
-    @staticmethod
-    def normal_draws(centre: Floats, variance: Floats) -> Floats:
-        """Draws for ``from_draws`` of a predictor that is normal; they involve no chance."""
-        return centre[:, None] + np.sqrt(np.maximum(variance, 0))[:, None] * _NODES
+    @classmethod
+    def of_regression(
+        cls,
+        family: str,
+        eta: Floats,
+        variance: Floats,
+        new: TargetResponse,
+        theta: Floats | float | None,
+        extra: float,
+    ) -> "CountPrediction":
+        """From a normal predictor, with ``extra`` times the family's variance added."""
+        if family == "binomial":
+            mean = new.trials * (chance := special.expit(eta))
+            # Noise in the log odds, which stays bounded where hardly any events are expected.
+            noise = np.log1p(extra / np.maximum(mean * (1 - chance), 0.1))
+            variance = variance + (new.trials > 1) * noise
+        else:
+            mean = np.exp(np.minimum(eta, LARGEST_PREDICTOR))
+            theta = np.maximum(mean[:, None], 1e-12) / extra if extra > 1e-6 else theta
+        draws = eta[:, None] + np.sqrt(np.maximum(variance, 0))[:, None] * _NODES
+        return cls.from_draws(
+            family, draws, trials=new.trials, theta=theta, mean=mean, flags=new.flags
+        )
 
     def interval(self, level: float) -> tuple[Floats, Floats]:
         """Whole-number quantiles, so the interval holds at least ``level`` of the chance."""

@@ -20,8 +20,11 @@ _PRODUCTS_AT_ONCE, _MOST_PRODUCTS = 4_000_000, 5_000_000_000
 
 
 class Conditions:
-    def __init__(self, sample: Sample, robust: bool) -> None:
+    def __init__(self, sample: Sample, robust: bool, roots: Floats | None = None) -> None:
+        """With the ``roots`` of case weights, the conditions are on the weighted errors."""
         self._sample, self.W = sample, sample.graph.matrix
+        if roots is not None:
+            self.W = sparse.diags_array(roots) @ self.W @ sparse.diags_array(1 / roots)
         if (work := float(np.sum(sample.graph.counts.astype(float) ** 2))) > _MOST_PRODUCTS:
             raise DataError(
                 f"These weights give rows too many neighbours for the moment estimators: W'W takes "

@@ -7,7 +7,7 @@ eigenvalue, times n / S0, is its vector's Moran's I.
 import numpy as np
 from scipy import linalg, sparse
 
-from nearfit.errors import DataError
+from nearfit.errors import NoLocationsError
 from nearfit.models.regression.regressors import linked_graph
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace, compress
@@ -57,8 +57,8 @@ def moran_vectors(sample: Sample, S: sparse.csr_array, removed: Floats, most: in
 def _bumps(sample: Sample, count: int) -> sparse.csr_array:
     """Overlapping bumps, shape (n, about count), about the centres of patches of the map."""
     if sample.places is None:
-        raise DataError(
-            f"Eigenvectors of more than {DENSE_ROWS:,} rows need locations: give --coords X,Y."
+        raise NoLocationsError(
+            f"Eigenvectors of more than {DENSE_ROWS:,} rows need locations: give `coords=X,Y`."
         )
     xy = sample.locations.flat
     patch = np.unique(areas(sample, max(count, _FEWEST_BUMPS)), return_inverse=True)[1]

@@ -51,7 +51,7 @@ class TensorSpline:
         if min(map(len, distinct)) < 3:
             raise DataError(
                 "A spline needs three or more distinct values of each coordinate. "
-                "Use --set filter=polynomial."
+                "Use `filter=polynomial`."
             )
         return cls(*(np.quantile(v, np.linspace(0, 1, min(size, len(v)))) for v in distinct))
 

@@ -7,8 +7,8 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from nearfit.models.linear.autoregressive import Penalisable
-from nearfit.models.regression.penalised.problem import Filtered, Problem
+from nearfit.models.regression.penalised.problem import Grams, Products
+from nearfit.models.regression.penalised.settings import Penalisable
 from nearfit.numerics.arrays import Floats, Ints
 
 _STRENGTHS = 40
@@ -17,7 +17,7 @@ _LAST_NODE = 60  # tanh(60 * 0.08) is 0.9999
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Shrunk:
     """``a`` is rho or lambda; ``relaxed`` says whether it was estimated without shrinkage."""
 
     a: float
@@ -26,15 +26,15 @@ class Solution:
     relaxed: bool
 
 
-class Search(ABC):
+class PeakSearch(ABC):
     """A way to find the spatial parameter."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Grams) -> None:
         self.problem, self.error = problem, 0.0
         self._unshrunk: dict[bytes, float] = {}
 
     @abstractmethod
-    def peak(self, variance: Callable[[Filtered], float]) -> float:
+    def peak(self, variance: Callable[[Products], float]) -> float:
         """Where the likelihood is highest, given the error variance at each value."""
 
     def unshrunk(self, kept: Ints) -> float:
@@ -44,23 +44,23 @@ class Search(ABC):
         return self._unshrunk[key]
 
 
-class Exact(Search):
+class Exact(PeakSearch):
     """Finds the global peak of the likelihood, for the estimates that are reported."""
 
-    def peak(self, variance: Callable[[Filtered], float]) -> float:
+    def peak(self, variance: Callable[[Products], float]) -> float:
         problem = self.problem
         peak = problem.sample.system.maximise(lambda a: problem.profile(variance(problem.at(a))))
         self.error = peak.error
         return peak.values[0]
 
 
-class Lattice(Search):
+class Lattice(PeakSearch):
     """Follows the peak along a path, on nodes whose exact log-determinants all strengths share.
 
     It climbs from the last peak to the highest node, and takes the top of a cubic there.
     """
 
-    def __init__(self, problem: Problem, start: float) -> None:
+    def __init__(self, problem: Grams, start: float) -> None:
         super().__init__(problem)
         system = problem.sample.system
         low, high = system.around(start)
@@ -74,7 +74,7 @@ class Lattice(Search):
     def _value(self, node: float) -> float:
         return float(self._middle + self._half * np.tanh(_STEP * node))
 
-    def peak(self, variance: Callable[[Filtered], float]) -> float:
+    def peak(self, variance: Callable[[Products], float]) -> float:
         @cache
         def height(node: int) -> float:
             return self.problem.profile(variance(self._filtered(node))) + self._logdet(node)
@@ -94,13 +94,13 @@ class Lattice(Search):
 
 
 def solve(
-    model: Penalisable, search: Search, strength: float, start: Floats | None = None
-) -> Solution:
+    model: Penalisable, search: PeakSearch, strength: float, start: Floats | None = None
+) -> Shrunk:
     """Maximise the penalised likelihood, and then relax what the model says to."""
     problem = search.problem
     b = np.zeros(problem.penalised.sum()) if start is None else start
 
-    def shrink(filtered: Filtered) -> float:
+    def shrink(filtered: Products) -> float:
         nonlocal b
         b, variance = filtered.shrunk(strength, model.lasso_share, b)
         return variance
@@ -115,17 +115,17 @@ def solve(
         shrink(filtered := problem.at(a))
     if relaxed and model.relax == "all":
         b = filtered.unshrunk(kept)[0]
-    return Solution(a, problem.coefficients(filtered, b), b, relaxed)
+    return Shrunk(a, problem.coefficients(filtered, b), b, relaxed)
 
 
-def _without_terms(model: Penalisable, problem: Problem) -> float:
+def _without_terms(model: Penalisable, problem: Grams) -> float:
     """The spatial parameter where a path starts."""
     if model.hold is not None:
         return model.hold
     return Exact(problem).peak(lambda filtered: filtered.variance)
 
 
-def strengths_for(model: Penalisable, problem: Problem) -> Floats:
+def strengths_for(model: Penalisable, problem: Grams) -> Floats:
     """Evenly spaced in logs, down from a strength that leaves nothing, or for ridge 1%."""
     filtered = problem.at(_without_terms(model, problem))
     spread = filtered.variance**0.5
@@ -135,11 +135,11 @@ def strengths_for(model: Penalisable, problem: Problem) -> Floats:
     return np.geomspace(top, pull * (1e-2 if wide else 1e-4), _STRENGTHS)
 
 
-def follow(model: Penalisable, problem: Problem, strengths: Floats) -> list[Solution]:
+def follow(model: Penalisable, problem: Grams, strengths: Floats) -> list[Shrunk]:
     """The solution at each of the descending ``strengths``, each started from the last."""
     held = model.hold is not None
     search = Exact(problem) if held else Lattice(problem, _without_terms(model, problem))
-    path: list[Solution] = []
+    path: list[Shrunk] = []
     for strength in strengths.tolist():
         path.append(solve(model, search, strength, path[-1].standardised if path else None))
     return path

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfit.models.linear.fitted import weigh
+from nearfit.models.regression.gaussian import weigh
 from nearfit.models.regression.penalised.solver import elastic_net, ridge
+from nearfit.models.regression.problem import Problem
 from nearfit.models.regression.regressors import INTERCEPT, Regressors
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.resampling.sample import Sample
@@ -26,7 +27,7 @@ def penalised_columns(regressors: Regressors) -> Bools:
 
 
 @dataclass(frozen=True, eq=False)
-class Filtered:
+class Products:
     """Mean products at one a, net of the intercepts; the columns are divided by ``spreads``.
 
     ``on_intercepts`` holds the coefficients of each column, then the outcome, on the intercepts.
@@ -56,7 +57,7 @@ class Filtered:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Grams:
     """The filtered [intercepts, penalised columns, outcome] are P - aL.
 
     ``moments`` are P'P, P'L + L'P and L'L over n. The intercepts were first taken out of the other
@@ -70,10 +71,9 @@ class Problem:
     removed_lag: Floats
 
     @classmethod
-    def of(
-        cls, sample: Sample, regressors: Regressors, has_rho: bool, weights: Floats | None
-    ) -> "Problem":
-        X, W = regressors.matrix(sample), sample.graph.matrix
+    def of(cls, problem: Problem) -> "Grams":
+        sample, regressors, weights = problem.sample, problem.regressors, problem.weights
+        X, W, has_rho = problem.X, sample.graph.matrix, problem.model.has_rho
         penalised = penalised_columns(regressors)
         free = X[:, ~penalised]
         rest, removed = _net_of(free, np.column_stack([X[:, penalised], sample.y - sample.offset]))
@@ -89,14 +89,14 @@ class Problem:
         moments = plain.T @ plain, cross + cross.T, lagged.T @ lagged
         return cls(sample, penalised, moments, removed, removed_lag)
 
-    def at(self, a: float) -> Filtered:
+    def at(self, a: float) -> Products:
         whole = self.moments[0] - a * self.moments[1] + a**2 * self.moments[2]
         f = len(self.removed)
         slopes = np.linalg.lstsq(whole[:f, :f], whole[:f, f:], rcond=None)[0]
         net = whole[f:, f:] - whole[f:, :f] @ slopes
         variances = net.diagonal()[:-1]
         spreads = np.sqrt(np.where(variances > 0, variances, 1.0))
-        return Filtered(
+        return Products(
             net[:-1, :-1] / spreads / spreads[:, None],
             net[:-1, -1] / spreads,
             max(float(net[-1, -1]), np.finfo(float).tiny),
@@ -108,7 +108,7 @@ class Problem:
         """The log-likelihood less its determinant and a constant."""
         return float(-self.sample.n / 2 * np.log(variance))
 
-    def coefficients(self, filtered: Filtered, standardised: Floats) -> Floats:
+    def coefficients(self, filtered: Products, standardised: Floats) -> Floats:
         """All the coefficients, in the data's units."""
         beta, slopes = np.empty(len(self.penalised)), standardised / filtered.spreads
         beta[self.penalised] = slopes

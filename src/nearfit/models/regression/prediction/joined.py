@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
 
-from nearfit.models.linear.fitted import LinearFit
+from nearfit.models.regression.point import Point
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.space.join import Joined
@@ -25,9 +25,9 @@ class Parameters:
 
 @dataclass(frozen=True, eq=False)
 class _Joining:
-    """``X``, ``offset`` and ``weights`` are the new rows' own."""
+    """``X``, ``weights`` and ``offset``, which holds their effects, are the new rows' own."""
 
-    fit: LinearFit
+    fit: Point
     X: Floats
     offset: Floats
     weights: Floats
@@ -35,8 +35,7 @@ class _Joining:
 
     @cached_property
     def _training_weights(self) -> Floats:
-        weights = self.fit.case_weights
-        return np.ones(self.fit.sample.n) if weights is None else weights
+        return self.fit.precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class Together(_Joining):
         return self._X[self.n :]
 
     def _trend(self, beta: Floats) -> Floats:
-        return self._X @ beta + np.concatenate([self.fit.sample.offset, self.offset])
+        return self._X @ beta + np.concatenate([self.fit.fixed, self.offset])
 
     def reduced(self, at: Parameters, expected: Floats) -> Floats:
         return SpatialSystem(self.W).solve(at.rho, self._trend(at.beta))[self.n :]
@@ -144,9 +143,9 @@ class Alone(_Joining):
 
     def conditional(self, at: Parameters, variance: bool = True) -> tuple[Floats, Floats]:
         """The mean of each new outcome given the observed ones, and its variance over sigma2."""
-        sample, (beta, theta) = self.fit.sample, self.fit.regressors.split(at.beta)
+        sample, (beta, (theta,)) = self.fit.sample, self.fit.regressors.split(at.beta)
         spilling = self._field(at.rho * sample.y + sample.X @ theta, self.X @ theta)
-        gap = self._field(sample.X @ beta + sample.offset - sample.y, self.X @ beta + self.offset)
+        gap = self._field(sample.X @ beta + self.fit.fixed - sample.y, self.X @ beta + self.offset)
         column = self._column(at)
         precision = self._inner(column, column)
         errors = self._filter(gap.plus(1, self._lag(spilling)), at.lam)

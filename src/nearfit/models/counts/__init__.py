@@ -1,1 +1,0 @@
-"""Regression for counts and binary outcomes."""

@@ -1,1 +1,0 @@
-"""Spatial models estimated by instruments and moments, with no determinant."""

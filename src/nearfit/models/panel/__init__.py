@@ -1,1 +1,0 @@
-"""Units followed over periods: fixed effects, alone or with a spatial lag or error."""

@@ -1,0 +1,126 @@
+"""Tests of a fitted autoregressive model. Each returns nothing where it cannot be computed."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from nearfit.models.regression.contrasts import Spread, lag_signal
+from nearfit.models.regression.gaussian import weigh
+from nearfit.models.regression.point import Point
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.least_squares import ColumnSpace
+from nearfit.numerics.sparse.signs import probe_blocks
+from nearfit.stats.inference import Test
+from nearfit.stats.residual_tests import NO_AUTOCORRELATION, moran_index, moran_scale
+
+_VANISHED = 1e-10
+# Rows times probes: exact up to 400 rows, and the variance to about 1% above that.
+_PROBE_ENTRIES = 160_000
+_FEWEST_PROBES = 4
+
+
+def tests(fit: Point, null: str) -> dict[str, Test]:
+    jacobian = np.eye(len(fit.values))[len(fit.beta) :]
+    wald = fit.uncertainty.test(jacobian @ fit.values, jacobian, null)
+    found = {"wald": wald} if wald else {}
+    if fit.rho is None:
+        found |= hausman(fit)
+    if fit.lam is None and fit.problem.weights is None:
+        found |= lm_residual(fit)
+    return found | leftover_moran(fit)
+
+
+def hausman(fit: Point) -> dict[str, Test]:
+    """Pace and LeSage (2008): under an error model, OLS and ML estimate the same coefficients.
+
+    Var(OLS) = sigma2 P A A' P' with P = (X'X)^-1 X' and A = (I - lambda W)^-1. The comparison is
+    made in coordinates where X is orthonormal, so units do not matter.
+    """
+    sample, weights = fit.sample, fit.problem.weights
+    ols = ColumnSpace.of(weigh(fit.X, weights))
+    gap = ols.Q.T @ weigh(sample.y - fit.trend, weights)
+    spread = sample.system.solve(fit.lam or 0.0, weigh(ols.Q, weights), transpose=True)
+    spread = spread if weights is None else weigh(spread, 1 / weights)
+    efficient = ols.R @ fit.space.root_inverse
+    ratios, directions = linalg.eigh(spread.T @ spread, efficient @ efficient.T)
+    differs = ratios - 1 > 1e-9
+    if not differs.any():
+        return {}
+    statistic = np.sum((directions.T @ gap)[differs] ** 2 / (ratios[differs] - 1)) / fit.sigma2
+    null = "OLS and the error model estimate the same coefficients"
+    return {"hausman": Test.chi_squared(statistic, int(differs.sum()), null)}
+
+
+def lm_residual(fit: Point) -> dict[str, Test]:
+    """The score test of a lag model against one that also has spatial errors (Anselin 1988)."""
+    system, e, spread = fit.sample.system, fit.innovations, Spread(fit, fit.rho)
+    own, shared = (
+        system.trace_product(a, 0.0) + system.trace_cross(a, 0.0) for a in (0.0, fit.rho or 0.0)
+    )
+    left = fit.space.residuals(lag_signal(fit))
+    information = (
+        spread.square_trace(spread) + spread.cross_trace(spread) + left @ left / fit.sigma2
+    )
+    variance = own - shared**2 / information
+    if variance <= _VANISHED * own:
+        return {}
+    score = e @ fit.sample.graph.lag(e) / fit.sigma2
+    return {"lm_residual": Test.chi_squared(score**2 / variance, 1, "lambda is 0")}
+
+
+def leftover_moran(fit: Point) -> dict[str, Test]:
+    """Moran's I of the residuals, with its moments given the estimates of all the parameters.
+
+    Fitting rho or lambda removes most of the residuals' correlation by construction, so the usual
+    moments would almost never reject. Moran's numerator and the scores of rho and lambda are all
+    quadratic forms in the errors; their joint regression moments give the numerator's mean and
+    variance given those scores (Neyman's C(alpha) test).
+    """
+    gaps, covariance = _quadratic_forms(fit)
+    # Smooth regressors pull the ML estimates down. Where that matters, one scoring step reaches
+    # the restricted (REML) ones, about which the moments hold better.
+    step = np.linalg.lstsq(covariance[1:, 1:], gaps[1:], rcond=1e-12)[0]
+    if step @ gaps[1:] > 0.01 and (restricted := _moved(fit, step.astype(float))):
+        gaps, covariance = _quadratic_forms(restricted)
+    slopes = np.linalg.lstsq(covariance[1:, 1:], covariance[1:, 0], rcond=1e-12)[0]
+    variance, W = covariance[0, 0] - slopes @ covariance[1:, 0], fit.sample.graph.matrix
+    if variance <= _VANISHED * (W.data @ W.data):
+        return {}
+    index, unit = moran_index(fit.innovations, W), moran_scale(W) / fit.space.residual_df
+    expected = index - unit * (gaps[0] - slopes @ gaps[1:])
+    return {"moran": Test.normal(index, expected, unit**2 * variance, NO_AUTOCORRELATION)}
+
+
+def _moved(fit: Point, step: Floats) -> Point | None:
+    """The fit with its spatial parameters moved and beta fitted again, if they stay in range."""
+    values = dict(zip(fit.spatial, np.array([*fit.spatial.values()]) + step, strict=True))
+    moved = replace(fit, rhos=tuple(values.values())[: len(fit.rhos)], lam=values.get("lambda"))
+    if moved.at_bound:
+        return None
+    return replace(moved, beta=fit.beta + moved.space.coefficients(moved.innovations))
+
+
+def _quadratic_forms(fit: Point) -> tuple[Floats, Floats]:
+    """How far Moran's numerator and the spatial scores lie from their means; their covariance."""
+    sample, space, e = fit.sample, fit.space, fit.innovations
+    m = space.residual_df
+    sides = [Spread(fit, a) for a in (None, *fit.spatial.values())]
+    traces = [0.0, *(sample.system.trace(a) for a in fit.spatial.values())]
+    means = traces - np.array([np.sum(space.Q * side.forward(space.Q)) for side in sides])
+    observed = np.array([m * (e @ side.forward(e[:, None])[:, 0]) / (e @ e) for side in sides])
+    covariance = np.zeros((len(sides), len(sides)))
+    for probes in probe_blocks(e, max(_PROBE_ENTRIES // sample.n, _FEWEST_PROBES)):
+        probes = space.residuals(probes)
+        centred = np.array(
+            [
+                (space.residuals(side.symmetric(probes)) - mean / m * probes).ravel()
+                for side, mean in zip(sides, means, strict=True)
+            ]
+        )
+        covariance += 2 * m / (m + 2) * centred @ centred.T
+    if fit.rho is not None:
+        signal = space.residuals(lag_signal(fit))
+        observed[1] += m * (e @ signal) / (e @ e)
+        covariance[1, 1] += m * (signal @ signal) / (e @ e)
+    return observed - means, covariance
