@@ -1,12 +1,12 @@
 """How often a slope on time, or a break, is found in noise; and how often a true jump is."""
 
-from pathlib import Path as Folder
+from pathlib import TimePath as Folder
 
 import numpy as np
 from scipy.signal import lfilter
 
 from nearfit.models.process.temporal.breaks import find_breaks
-from nearfit.models.process.temporal.path import Path
+from nearfit.models.process.temporal.path import TimePath
 
 DRAWS, BREAK_DRAWS = 400, 100
 # (autocorrelation of the shocks, standard deviation of independent noise on top)
@@ -17,7 +17,7 @@ def shares(periods: int, rho: float, noise: float) -> dict[str, float]:
     random, t = np.random.default_rng(0), np.arange(float(periods))
     paths = lfilter([1], [1, -rho], random.normal(size=(DRAWS, periods + 50)))[:, 50:]
     paths += noise * random.normal(size=paths.shape)
-    path, few, jump = Path(t), paths[:BREAK_DRAWS], 4 * (t > periods / 2)
+    path, few, jump = TimePath(t), paths[:BREAK_DRAWS], 4 * (t > periods / 2)
     found = {
         "false slope": [(path.slope(y).p or 0) < 0.05 for y in paths],
         "false break": [len(find_breaks(t, y, False)) > 0 for y in few],

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 import nearfit as nf
 from nearfit.models.process.temporal.breaks import find_breaks, optimal_partitions, segment_costs
-from nearfit.models.process.temporal.path import Path
+from nearfit.models.process.temporal.path import TimePath
 
 
 def panel(path, units=20, seed=0):
@@ -94,7 +94,7 @@ def test_shared_and_lasting_shocks_are_seldom_taken_for_a_trend(rho):
     t = np.repeat(np.arange(20.0), 10)
     values = np.repeat(shocks(rho, 200, 20), 10, axis=1)
     values += np.random.default_rng(1).normal(size=values.shape)
-    path = Path(t)
+    path = TimePath(t)
     assert np.mean([path.slope(y).p < 0.05 for y in values]) < 0.1
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, special
 
 from nearfit.numerics.sampling import car_kernels
-from nearfit.numerics.sampling.car_posterior import Posterior, Priors
+from nearfit.numerics.sampling.car_posterior import CARPosterior, Priors
 from nearfit.numerics.sampling.car_structure import bym2_scale, structure
 
 
@@ -28,7 +28,7 @@ def test_the_gradient_matches_finite_differences(family, prior, priors):
     random, n = np.random.default_rng(0), W.shape[0]
     X = np.column_stack([np.ones(n), 1 + random.normal(size=(n, 2))])
     y, offset = random.poisson(3, n).astype(float), random.normal(0, 0.3, n)
-    model = Posterior(family, prior == "bym2", y, y + 4, offset, X, structure(W, prior), priors)
+    model = CARPosterior(family, prior == "bym2", y, y + 4, offset, X, structure(W, prior), priors)
 
     def evaluate(position):
         gradient = np.empty(model.size)

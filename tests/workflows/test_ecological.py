@@ -6,7 +6,7 @@ from scipy import integrate, special, stats
 
 import nearfit as nf
 from nearfit.stats import ecological_posterior as king
-from nearfit.stats.ecological import Margins, bias_tests, goodman, shows_bias
+from nearfit.stats.ecological import AreaShares, bias_tests, goodman, shows_bias
 
 COLUMNS = {"group": "x", "outcome": "t", "total": "n"}
 
@@ -22,7 +22,7 @@ def world(seed, n=50, slopes=(0, 0)):
 
 
 def margins(data):
-    return Margins(*data[["x", "t", "n"]].to_numpy().T)
+    return AreaShares(*data[["x", "t", "n"]].to_numpy().T)
 
 
 def test_bounds_are_the_extremes_of_every_possible_table():
@@ -30,7 +30,7 @@ def test_bounds_are_the_extremes_of_every_possible_table():
         size = members + 1
         both = np.array([k for k in range(size + 1) if 0 <= cases - k <= 10 - size])
         rates = np.array([both / size, (cases - both) / (10 - size)])
-        low, high = Margins(np.array([size / 10]), np.array([cases / 10]), np.ones(1)).bounds()
+        low, high = AreaShares(np.array([size / 10]), np.array([cases / 10]), np.ones(1)).bounds()
         assert low[:, 0] == pytest.approx(rates.min(axis=1))
         assert high[:, 0] == pytest.approx(rates.max(axis=1))
 
@@ -93,7 +93,7 @@ def test_the_check_holds_its_size_and_finds_bias():
     assert rate((0, 0)) <= 0.07
     assert rate((0.5, -0.5)) > 0.9
     x = np.linspace(0.05, 0.5, 40)
-    impossible = Margins(x, 0.9 - 1.5 * x + 0.01 * np.sin(99 * x), np.ones(40))
+    impossible = AreaShares(x, 0.9 - 1.5 * x + 0.01 * np.sin(99 * x), np.ones(40))
     assert bias_tests(impossible)["bounds"].p < 1e-6
 
 

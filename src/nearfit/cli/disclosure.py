@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from nearfit.cli.options import Formula, Json, MainReport, Reading, Seed
+from nearfit.cli.options import Formula, Json, MainReport, ReadOptions, Seed
 from nearfit.cli.output import run_and_report
 from nearfit.errors import DataError
 
@@ -28,12 +28,12 @@ def disclosure(
     seed: Seed = 0,
     output: MainReport = None,
     json: Json = False,
-    options: Reading | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Choose value's --publish: accuracy, time, memory and disclosure by leaf size."""
     from nearfit.workflows.valuation import disclosure as job
 
-    options = options or Reading()
+    options = options or ReadOptions()
     work = partial(
         job.disclosure,
         formula,

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from nearfit.cli import added
 from nearfit.cli.guard import check_outputs, foreseeing
-from nearfit.cli.options import Data, Json, Prefix, Reading, Report, Seed
+from nearfit.cli.options import Data, Json, Prefix, ReadOptions, Report, Seed
 from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 
 
@@ -28,14 +28,14 @@ def ecological(
     prefix: Prefix = "",
     seed: Seed = 0,
     json: Json = False,
-    options: Reading | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Bound and estimate two groups' rates from shares that are known only by area."""
     from nearfit.data.write import TABLE_SUFFIXES
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.workflows.ecological import ecological as run
 
-    options = options or Reading()
+    options = options or ReadOptions()
     check_outputs([data, *options.files()], (output, TABLE_SUFFIXES), (report, REPORT_SUFFIXES))
     with showing_progress(), foreseeing(data, output, added.by_ecological, prefix):
         found = run(

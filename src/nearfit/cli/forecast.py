@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nearfit.cli.guard import check_outputs
-from nearfit.cli.options import Data, Formula, Json, Level, Reading, Report
+from nearfit.cli.options import Data, Formula, Json, Level, ReadOptions, Report
 from nearfit.cli.output import finish, showing_progress, write_report, write_rows
 
 
@@ -31,14 +31,14 @@ def forecast(
     history: Annotated[Path | None, Parameter(help="Every past forecast and its outcome.")] = None,
     report: Report = None,
     json: Json = False,
-    options: Reading | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Forecast a series or a panel, and score the same method on its past."""
     from nearfit.data.write import UNPLACED_SUFFIXES
     from nearfit.report.show import REPORT_SUFFIXES
     from nearfit.workflows.forecast import forecast as run
 
-    options = options or Reading()
+    options = options or ReadOptions()
     tables = (output, UNPLACED_SUFFIXES), (history, UNPLACED_SUFFIXES)
     check_outputs([data, *options.files()], *tables, (report, REPORT_SUFFIXES))
     with showing_progress():

@@ -37,7 +37,7 @@ def _option(group: Group, text: str, **more: Any) -> Parameter:
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
-class Reading:
+class ReadOptions:
     coords: Annotated[str | None, _option(_DATA, "X,Y columns, east or longitude first.")] = None
     crs: Annotated[str | None, _option(_DATA, "Such as EPSG:4326, or planar.")] = None
     layer: Annotated[str | None, _option(_DATA, "A layer, or a workbook's sheet.")] = None
@@ -75,7 +75,7 @@ class Reading:
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
-class Fitting(Reading):
+class Fitting(ReadOptions):
     weights: Annotated[
         str | None,
         _option(

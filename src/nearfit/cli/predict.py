@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from nearfit.cli import added
 from nearfit.cli.guard import check_outputs, files_in, foreseeing
-from nearfit.cli.options import Json, Level, Prefix, Reading
+from nearfit.cli.options import Json, Level, Prefix, ReadOptions
 from nearfit.cli.output import finish, print_json, showing_progress, write_rows
 
 
@@ -33,7 +33,7 @@ def predict(
     ] = None,
     prefix: Prefix = "",
     json: Json = False,
-    options: Reading | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Predict at new places, with intervals."""
     from nearfit.data.cells import counted, recorded
@@ -42,7 +42,7 @@ def predict(
     from nearfit.progress import announce
     from nearfit.storage.files import load
 
-    options = options or Reading()
+    options = options or ReadOptions()
     check_outputs([file, newdata, *options.files(), *files_in(weights)], (output, TABLE_SUFFIXES))
     with showing_progress(), foreseeing(newdata, output, added.by_predict, prefix):
         announce("Reading the model and the data")

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from nearfit.cli.guard import check_outputs, foreseeing
-from nearfit.cli.options import Json, Prefix, Reading
+from nearfit.cli.options import Json, Prefix, ReadOptions
 from nearfit.cli.output import finish, showing_progress, write_rows
 
 Listed = list[str] | None
@@ -33,13 +33,13 @@ def transfer(
     target_layer: Annotated[str | None, Parameter(help="The target's layer.")] = None,
     prefix: Prefix = "",
     json: Json = False,
-    options: Reading | None = None,
+    options: ReadOptions | None = None,
 ) -> None:
     """Move counts and rates from one set of polygons to another."""
     from nearfit.data.write import TABLE_SUFFIXES
     from nearfit.workflows.transfer import transfer as run
 
-    options = options or Reading()
+    options = options or ReadOptions()
     inputs = [source, target, *options.files(), population]
     check_outputs(inputs, (output, TABLE_SUFFIXES))
     # The transfer checks the names that it adds.

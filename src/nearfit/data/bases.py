@@ -151,7 +151,7 @@ class Spline:
 
 
 @dataclass(frozen=True)
-class Polynomial:
+class OrthogonalPolynomial:
     """Orthonormal polynomials by their three-term recurrence (Forsythe 1957), as in R's poly.
 
     p[j+1] = ((x - centres[j]) p[j] - norms[j] p[j-1]) / norms[j+1], with p[0] = 1 / norms[0].
@@ -179,7 +179,7 @@ class Polynomial:
         return np.column_stack(found[2:]), outside
 
 
-Basis = Factor | Spline | Polynomial | None
+Basis = Factor | Spline | OrthogonalPolynomial | None
 """None stands for a number used as it is."""
 
 
@@ -190,12 +190,14 @@ def _whole(variable: Variable, option: str, default: int, least: int, most: int)
     return value
 
 
-def learn_curve(variable: Variable, x: Floats, lenient: bool) -> Spline | Polynomial | None:
+def learn_curve(
+    variable: Variable, x: Floats, lenient: bool
+) -> Spline | OrthogonalPolynomial | None:
     """The basis of bs, cr or poly. With ``lenient``, too few distinct values give a simpler one."""
     x = x[np.isfinite(x)]
     distinct = np.unique(x)
     if distinct.size < 2:
-        curve: Spline | Polynomial | None = None
+        curve: Spline | OrthogonalPolynomial | None = None
     elif variable.wrapper == "poly":
         degree = _whole(variable, "degree", 1, 1, MAX_DEGREE)
         if lenient or degree < distinct.size:
@@ -213,9 +215,9 @@ def learn_curve(variable: Variable, x: Floats, lenient: bool) -> Spline | Polyno
     )
 
 
-def _polynomial(x: Floats, degree: int, raw: Any) -> Polynomial:
+def _polynomial(x: Floats, degree: int, raw: Any) -> OrthogonalPolynomial:
     if raw:
-        return Polynomial((0.0,) * degree, (), float(x.min()), float(x.max()))
+        return OrthogonalPolynomial((0.0,) * degree, (), float(x.min()), float(x.max()))
     centres, norms = [], [float(np.sqrt(x.size))]
     before, current = np.zeros_like(x), np.full_like(x, 1 / norms[0])
     for _ in range(degree):
@@ -223,7 +225,7 @@ def _polynomial(x: Floats, degree: int, raw: Any) -> Polynomial:
         following = (x - centres[-1]) * current - norms[-1] * before
         norms.append(float(np.linalg.norm(following)))
         before, current = current, following / norms[-1]
-    return Polynomial(tuple(centres), tuple(norms), float(x.min()), float(x.max()))
+    return OrthogonalPolynomial(tuple(centres), tuple(norms), float(x.min()), float(x.max()))
 
 
 def _spline(variable: Variable, x: Floats, distinct: Floats, lenient: bool) -> Spline:
@@ -254,7 +256,7 @@ def basis_state(basis: Basis) -> dict[str, Any]:
     """A basis as plain JSON."""
     if basis is None:
         return {"kind": "number"}
-    kind = {Factor: "factor", Spline: "spline", Polynomial: "polynomial"}[type(basis)]
+    kind = {Factor: "factor", Spline: "spline", OrthogonalPolynomial: "polynomial"}[type(basis)]
     fields = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(basis).items()}
     return {"kind": kind, **fields}
 
@@ -278,5 +280,7 @@ def basis_from_state(state: Mapping[str, Any]) -> Basis:
         case "polynomial" if 1 <= len(floats("centres")) <= MAX_DEGREE:
             centres, norms = floats("centres"), floats("norms")
             if len(norms) in (0, len(centres) + 1) and all(norms):
-                return Polynomial(centres, norms, float(state["low"]), float(state["high"]))
+                return OrthogonalPolynomial(
+                    centres, norms, float(state["low"]), float(state["high"])
+                )
     raise ValueError("not a basis")

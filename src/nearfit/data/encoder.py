@@ -11,7 +11,14 @@ import numpy as np
 import pandas as pd
 
 from nearfit.data import syntax
-from nearfit.data.bases import Basis, Factor, Polynomial, Spline, basis_from_state, basis_state
+from nearfit.data.bases import (
+    Basis,
+    Factor,
+    OrthogonalPolynomial,
+    Spline,
+    basis_from_state,
+    basis_state,
+)
 from nearfit.data.cells import Labels
 from nearfit.data.evaluate import Scope
 from nearfit.data.formula import MAX_ORDER, Variable, parse_variable, variables_in
@@ -38,7 +45,7 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class Column:
+class MatrixColumn:
     """A column of the matrix: the product of one numbered column from each of some variables."""
 
     name: str
@@ -57,7 +64,7 @@ class Encoder:
     formula: str
     left: Variable
     bases: Mapping[Variable, Basis]
-    matrix: tuple[Column, ...]
+    matrix: tuple[MatrixColumn, ...]
     offsets: tuple[Variable, ...]
     moments: Mapping[str, tuple[float, float]]
     dates: frozenset[str]
@@ -171,7 +178,7 @@ class Encoder:
                 assert isinstance(basis, Factor)
                 value = spelt_like(value, basis.levels)
                 blocks[variable], flags[f"unseen level of {variable.name}"] = basis.positions(value)
-            elif isinstance(basis, Spline | Polynomial):
+            elif isinstance(basis, Spline | OrthogonalPolynomial):
                 reason = f"outside the fitted range of {variable.name}"
                 blocks[variable], flags[reason] = basis.columns(finite(value))
             else:
@@ -306,6 +313,6 @@ def gaps(scope: Scope, values: Mapping[Variable, Floats | Labels | Categories]) 
     return found
 
 
-def _column(state: Mapping[str, Any]) -> Column:
+def _column(state: Mapping[str, Any]) -> MatrixColumn:
     parts = tuple((parse_variable(text), int(index)) for text, index in state["parts"])
-    return Column(str(state["name"]), str(state["term"]), parts)
+    return MatrixColumn(str(state["name"]), str(state["term"]), parts)

@@ -6,7 +6,7 @@ from math import prod
 
 from nearfit.data.bases import Basis, Factor
 from nearfit.data.cells import counted
-from nearfit.data.encoder import MAX_COLUMNS, Column, width
+from nearfit.data.encoder import MAX_COLUMNS, MatrixColumn, width
 from nearfit.data.formula import Term, Variable, name_of
 from nearfit.errors import DataError
 
@@ -18,7 +18,7 @@ Block = dict[Variable, range]
 
 def lay_out(
     terms: tuple[Term, ...], bases: Mapping[Variable, Basis], n: int, beside: tuple[Term, ...] = ()
-) -> tuple[Column, ...]:
+) -> tuple[MatrixColumn, ...]:
     """The matrix's columns in the order written; too many for ``n`` rows are refused unbuilt.
 
     What the terms ``beside`` them span is left out.
@@ -66,7 +66,7 @@ def _merge(block: Block, blocks: list[Block]) -> None:
     return blocks.append(block)
 
 
-def _columns(term: Term, block: Block, bases: Mapping[Variable, Basis]) -> Iterator[Column]:
+def _columns(term: Term, block: Block, bases: Mapping[Variable, Basis]) -> Iterator[MatrixColumn]:
     def part(variable: Variable, index: int) -> tuple[str, tuple[Variable, int]]:
         basis, label = bases[variable], f"[{index + 1}]"
         if isinstance(basis, Factor) and block[variable].start and "sum" in variable.options:
@@ -79,4 +79,4 @@ def _columns(term: Term, block: Block, bases: Mapping[Variable, Basis]) -> Itera
     for backwards in product(*(block[variable] for variable in reversed(variables))):
         found = list(map(part, variables, reversed(backwards)))
         name = ":".join(label for label, _ in found) or "Intercept"
-        yield Column(name, name_of(term), tuple(numbered for _, numbered in found))
+        yield MatrixColumn(name, name_of(term), tuple(numbered for _, numbered in found))

@@ -17,7 +17,7 @@ _LEAVES_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
-class Window:
+class PairKernel:
     """A pair's weight falls in a straight line to zero at ``cutoff``, unless it is ``uniform``.
 
     It falls likewise to zero at ``span`` in time. Distance is the arc on a sphere of this
@@ -31,7 +31,7 @@ class Window:
     uniform: bool
 
 
-def half_of_pair_sum(values: Floats, points: Floats, times: Floats, window: Window) -> Floats:
+def half_of_pair_sum(values: Floats, points: Floats, times: Floats, window: PairKernel) -> Floats:
     """A matrix H, (k, k), for which H + H' is the sum over all i and j of w_ij v_i v_j'."""
     from nearfit.numerics.pair_sums_kernels import COLUMNS, grow_tree, sum_later
 

@@ -14,7 +14,7 @@ from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling import splits_groups as grouping
 from nearfit.resampling.protocol import Fold
 from nearfit.resampling.sample import Sample
-from nearfit.resampling.splits_rows import Rows, located, sorted_codes
+from nearfit.resampling.splits_rows import SplitRows, located, sorted_codes
 from nearfit.space.lengths import METRES, check_length_setting, in_map_units
 from nearfit.space.neighbours import nearest
 from nearfit.space.recipes import check_choice
@@ -44,19 +44,19 @@ class Split(ABC):
     purpose: ClassVar[str]
 
     def folds(self, sample: Sample) -> list[Fold]:
-        return self._folds(Rows.of_sample(sample, self.seed))
+        return self._folds(SplitRows.of_sample(sample, self.seed))
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         """Training and test positions. Rows that share a value of ``groups`` are one unit."""
         frame, time = located(X, self.coords, self.crs), getattr(self, "time", None)
-        folds = self._folds(Rows.of_table(frame, y, groups, time, self.seed or 0))
+        folds = self._folds(SplitRows.of_table(frame, y, groups, time, self.seed or 0))
         return ((fold.train, fold.test) for fold in folds)
 
     @abstractmethod
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int: ...
 
     @abstractmethod
-    def _folds(self, rows: Rows) -> list[Fold]: ...
+    def _folds(self, rows: SplitRows) -> list[Fold]: ...
 
     def _text(self, *parts: Any) -> str:
         words = (str(p).removesuffix(".0") if isinstance(p, float) else p for p in parts)
@@ -84,7 +84,7 @@ class RandomSplit(_KFolds):
     kind = "random"
     purpose = "near the data"
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         grouping.require_groups(rows.units.max() + 1, self.k, "rows or units")
         return _partition(grouping.deal(rows.units, self.k, rows.random()))
 
@@ -110,14 +110,14 @@ class BlockSplit(_KFolds):
 
     def block_size(self, sample: Sample) -> float:
         """The side of the squares, in the unit of the CRS or in metres for degrees."""
-        return self._size(Rows.of_sample(sample, self.seed))
+        return self._size(SplitRows.of_sample(sample, self.seed))
 
-    def _size(self, rows: Rows) -> float:
+    def _size(self, rows: SplitRows) -> float:
         if self.size is None:
             return grouping.fitting_block_size(rows, self.k)
         return in_map_units(self.size, rows.locations)
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         blocks = _blocks(rows, self._size(rows))
         remedy = "Use smaller blocks or fewer folds."
         grouping.require_groups(blocks.max() + 1, self.k, "blocks with data", remedy)
@@ -131,7 +131,7 @@ class RegionSplit(_KFolds):
     kind = "regions"
     purpose = "new area"
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         return _partition(grouping.regions(rows, self.k))
 
 
@@ -158,7 +158,7 @@ class BufferedSplit(_KFolds):
     def __str__(self) -> str:
         return self._text(self.k, self.radius)
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         folds = _partition(grouping.regions(rows, self.k))
         gaps = [_gaps(rows, fold) for fold in folds]
         radius = None if self.radius is None else in_map_units(self.radius, rows.locations)
@@ -200,7 +200,7 @@ class KNNDMSplit(_KFolds):
     def _file(self) -> str | None:
         return os.fspath(self.targets) if isinstance(self.targets, str | os.PathLike) else None
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         from nearfit.resampling.splits_knndm import matched_folds
 
         return _partition(matched_folds(rows, self.k, self.targets))
@@ -232,7 +232,7 @@ class ColumnSplit(Split):
             raise DataError(f"The number of folds depends on the levels of {self.name}. Give X.")
         return self.k or len(list(self.split(X)))
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         levels = sorted_codes(rows.column(self.name), f"The column {self.name}")
         count = int(levels.max()) + 1
         k = self.k or max(2, min(count, _MOST_COLUMN_FOLDS))
@@ -267,7 +267,7 @@ class ForwardSplit(_KFolds):
     def __post_init__(self) -> None:
         _check_count(self.k, 1)
 
-    def _folds(self, rows: Rows) -> list[Fold]:
+    def _folds(self, rows: SplitRows) -> list[Fold]:
         dates = sorted_codes(rows.times(), "The time")
         earlier = np.r_[0, np.bincount(dates).cumsum()]
         count = len(earlier) - 1
@@ -302,7 +302,7 @@ def parse_split(split: "str | Split") -> Split:
         raise DataError(f"Cannot use `split={split!r}`. Write {_FORMS[kind]}.") from None
 
 
-def _blocks(rows: Rows, size: float) -> Ints:
+def _blocks(rows: SplitRows, size: float) -> Ints:
     return grouping.squares(rows.by_unit(rows.locations.flat), size)
 
 
@@ -345,7 +345,7 @@ def _partition(labels: Ints) -> list[Fold]:
     return [Fold(np.flatnonzero(labels != j), np.flatnonzero(labels == j)) for j in range(k)]
 
 
-def _gaps(rows: Rows, fold: Fold) -> Floats:
+def _gaps(rows: SplitRows, fold: Fold) -> Floats:
     """For each training row, how close its unit comes to a test row."""
     places = rows.locations
     gaps = nearest(places.take(fold.test), 1, places.take(fold.train))[0][:, 0]

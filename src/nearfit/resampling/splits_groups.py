@@ -8,7 +8,7 @@ from scipy.cluster.vq import vq
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
-from nearfit.resampling.splits_rows import Rows
+from nearfit.resampling.splits_rows import SplitRows
 from nearfit.stats.variogram_pairs import shuffled
 
 _MOST_BLOCKS_A_FOLD = 10
@@ -62,7 +62,7 @@ def squares(flat: Floats, size: float) -> Ints:
     return place_codes(np.minimum(np.floor(offsets / size + 1e-9), last))
 
 
-def fitting_block_size(rows: Rows, k: int) -> float:
+def fitting_block_size(rows: SplitRows, k: int) -> float:
     """The residuals' range; no less than makes a new area, no more than allows balanced folds."""
     flat = rows.by_unit(rows.locations.flat)
     places = place_codes(flat)
@@ -85,7 +85,7 @@ def fitting_block_size(rows: Rows, k: int) -> float:
         size *= 0.85
 
 
-def regions(rows: Rows, k: int) -> Ints:
+def regions(rows: SplitRows, k: int) -> Ints:
     """Each row's k-means cluster. Every step is serial, so threads cannot change it."""
     points = rows.by_unit(rows.locations.points)
     points = points - points.min(axis=0)

@@ -19,7 +19,7 @@ from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.threads import each
 from nearfit.resampling.splits_groups import centroids, deal, place_codes, require_groups
-from nearfit.resampling.splits_rows import Rows, located
+from nearfit.resampling.splits_rows import SplitRows, located
 from nearfit.space.locations import Locations
 from nearfit.space.neighbours import nearest
 from nearfit.stats.variogram_pairs import shuffled
@@ -32,7 +32,7 @@ _LARGEST_FOLD = 0.5
 _SIGNIFICANCE = 0.05
 
 
-def matched_folds(rows: Rows, k: int, targets: Any) -> Ints:
+def matched_folds(rows: SplitRows, k: int, targets: Any) -> Ints:
     """Each row's fold. Without ``targets``, they are a regular grid over the data's hull."""
     require_groups(rows.units.max() + 1, k, "rows or units")
     if targets is None:
@@ -63,7 +63,7 @@ def _distances_to_training(points: Floats, folds: Ints, probes: Ints) -> Floats:
     return np.concatenate(distances)
 
 
-def _candidates(rows: Rows, points: Floats, k: int) -> Iterator[Ints]:
+def _candidates(rows: SplitRows, points: Floats, k: int) -> Iterator[Ints]:
     """Folds made of ever more clusters: Ward's, then the cells around randomly chosen places."""
     places = place_codes(rows.by_unit(rows.locations.xy))
     sites = centroids(rows.by_unit(points), places)
@@ -120,7 +120,7 @@ def _hull_grid(flat: Floats) -> Floats:
     return (grid[shapely.intersects_xy(hull, *grid.T)] if across > 1 else grid) @ axes.T
 
 
-def _target_points(targets: Any, rows: Rows) -> Floats:
+def _target_points(targets: Any, rows: SplitRows) -> Floats:
     places = targets if isinstance(targets, Locations) else _read_places(targets, rows)
     if places is None or places.blank.all():
         raise DataError(
@@ -132,7 +132,7 @@ def _target_points(targets: Any, rows: Rows) -> Floats:
     return points[shuffled(points, rows.seed)[:_PROBES]]
 
 
-def _read_places(targets: Any, rows: Rows) -> Locations | None:
+def _read_places(targets: Any, rows: SplitRows) -> Locations | None:
     """A table with no locations of its own is read with the data's coordinate columns."""
     if isinstance(targets, np.ndarray | list):
         return Locations.from_frame(located(targets, None, rows.locations.crs))

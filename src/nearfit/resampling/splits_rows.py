@@ -21,7 +21,7 @@ from nearfit.stats.variogram_pairs import shuffled
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class SplitRows:
     """``residual_range`` and ``times`` are called only by the splits that need them."""
 
     frame: pd.DataFrame
@@ -34,7 +34,7 @@ class Rows:
     twinned: Ints | None = None  # each row's unit, where copies of a row have joined some
 
     @classmethod
-    def of_sample(cls, sample: Sample, seed: int | None = None) -> "Rows":
+    def of_sample(cls, sample: Sample, seed: int | None = None) -> "SplitRows":
         return cls(
             sample.frame,
             None if sample.places is None else sample.locations,
@@ -49,7 +49,7 @@ class Rows:
     @classmethod
     def of_table(
         cls, frame: pd.DataFrame, y: Any, groups: Any, time: str | None, seed: int
-    ) -> "Rows":
+    ) -> "SplitRows":
         for name, given in (("y", y), ("groups", groups)):
             if given is not None and len(given) != len(frame):
                 raise DataError(f"X has {len(frame):,} rows, but {name} has {len(given):,}.")

@@ -16,7 +16,7 @@ from nearfit.space.align import column_of
 from nearfit.space.graph import Graph
 from nearfit.space.join_distance import BandJoin, InverseJoin
 from nearfit.space.join_knn import Nearest, NearestJoin
-from nearfit.space.join_parts import Groups, Joined, Rows, scaled_rows
+from nearfit.space.join_parts import Groups, Joined, JoinRows, scaled_rows
 from nearfit.space.links import check_links, keep_links, membership, pattern
 from nearfit.space.locations import Locations
 from nearfit.space.recipes import Recipe
@@ -56,7 +56,7 @@ def join_alone(
     units = (
         np.full(m, -1) if joiner.ids is None or target_ids is None else joiner.ids.find(target_ids)
     )
-    return joiner.join(Rows(target_frame, targets, units))
+    return joiner.join(JoinRows(target_frame, targets, units))
 
 
 class _Joiner:
@@ -72,7 +72,7 @@ class _Joiner:
     ) -> None:
         self.ids = None if ids is None else Groups(ids)
         units = np.arange(graph.n) if self.ids is None else self.ids.codes
-        self.rows = Rows(frame, locations, units)
+        self.rows = JoinRows(frame, locations, units)
         self.recipe, self.scaling = recipe, graph.scaling
         self.link = _linker(recipe)(graph.raw, recipe, self.rows)
         self.sums: Floats = graph.raw.sum(axis=1)
@@ -80,7 +80,7 @@ class _Joiner:
         spectral = graph.scaling == "spectral" and graph.links
         self.radius = graph.raw.data[0] / graph.matrix.data[0] if spectral else 1.0
 
-    def join(self, targets: Rows) -> Joined:
+    def join(self, targets: JoinRows) -> Joined:
         joined = self.link(targets)
         if self.recipe.islands == "attach":
             joined = self._attached(joined, targets)
@@ -90,7 +90,7 @@ class _Joiner:
     def _nearest(self) -> Nearest:
         return Nearest(self.rows, 1)
 
-    def _attached(self, joined: Joined, targets: Rows) -> Joined:
+    def _attached(self, joined: Joined, targets: JoinRows) -> Joined:
         islands = np.flatnonzero(np.diff(joined.out.indptr) == 0)
         if not len(islands):
             return joined
@@ -125,19 +125,21 @@ class _Joiner:
 
 
 class _BlockJoin:
-    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
+    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: JoinRows) -> None:
         self.rows, self.column = rows, str(recipe.source)
         self.groups = Groups(column_of(rows.frame, self.column, "`weights=`"))
         self.members = membership(self.groups.codes).T.tocsr()
 
-    def __call__(self, targets: Rows) -> Joined:
+    def __call__(self, targets: JoinRows) -> Joined:
         group = self.groups.find(column_of(targets.frame, self.column, "`weights=`"))
         check_links(np.diff(self.members.indptr)[group[group >= 0]].sum())
         links = scaled_rows(self.members, (group >= 0).astype(float), group)
         return Joined.mutual(keep_links(links, self.rows.strangers(links, targets)))
 
 
-def _linker(recipe: Recipe) -> Callable[[sparse.csr_array, Recipe, Rows], Callable[[Rows], Joined]]:
+def _linker(
+    recipe: Recipe,
+) -> Callable[[sparse.csr_array, Recipe, JoinRows], Callable[[JoinRows], Joined]]:
     """The class that joins targets to this kind of weights, before they are scaled."""
     if recipe.kind in ("queen", "rook"):
         from nearfit.space.join_contiguity import ContiguityJoin

@@ -9,7 +9,7 @@ from scipy import sparse
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Ints
 from nearfit.space.contiguity import contiguity_links, share_stretches, snap_distance
-from nearfit.space.join_parts import Joined, Rows
+from nearfit.space.join_parts import Joined, JoinRows
 from nearfit.space.links import check_links, from_pairs, keep_links, pattern
 from nearfit.space.locations import Locations, metric_of
 from nearfit.space.recipes import Recipe
@@ -21,7 +21,7 @@ class ContiguityJoin:
     A point is linked to the polygon that it falls in, and to that polygon's neighbours.
     """
 
-    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
+    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: JoinRows) -> None:
         if rows.places.polygons is None:
             raise DataError(f"Joining new rows to {recipe} weights needs the fitted polygons.")
         self.raw, self.recipe, self.rows = raw, recipe, rows
@@ -29,7 +29,7 @@ class ContiguityJoin:
         self.tree = shapely.STRtree(self.polygons)
         self.snap = snap_distance(self.polygons, self.crs)
 
-    def __call__(self, targets: Rows) -> Joined:
+    def __call__(self, targets: JoinRows) -> Joined:
         new = targets.places
         links = self._of_points(new) if new.polygons is None else self._of_polygons(new)
         return Joined.mutual(keep_links(links, self.rows.strangers(links, targets)))

@@ -6,7 +6,7 @@ from scipy.spatial import cKDTree
 
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.space import distance
-from nearfit.space.join_parts import Joined, Marked, Rows
+from nearfit.space.join_parts import Joined, JoinRows, Marked
 from nearfit.space.lengths import in_map_units
 from nearfit.space.links import (
     MAX_LINKS,
@@ -31,13 +31,13 @@ def pairs_within(tree: cKDTree, targets: Locations, reach: float) -> tuple[Ints,
 class BandJoin:
     """``band`` and fixed kernels, whose links are mutual and leave all others as they were."""
 
-    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
+    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: JoinRows) -> None:
         self.rows, self.places, self.recipe = rows, rows.places, recipe
         given = in_map_units(recipe.distance or 0.0, self.places)
         # The shortest band that leaves no islands is as long as its longest link.
         self.band = given or float(distance.link_lengths(raw, self.places).max(initial=0))
 
-    def __call__(self, targets: Rows) -> Joined:
+    def __call__(self, targets: JoinRows) -> Joined:
         links, lengths = self.within(targets)
         if kernel := self.recipe.kernel:
             weights = distance.fixed_kernel(kernel, lengths, self.band, self.places.resolution)
@@ -45,7 +45,7 @@ class BandJoin:
         kept = self.rows.strangers(links, targets) & (links.data > 0)
         return Joined.mutual(keep_links(links, kept))
 
-    def within(self, targets: Rows) -> tuple[sparse.csr_array, Floats]:
+    def within(self, targets: JoinRows) -> tuple[sparse.csr_array, Floats]:
         """Links from targets to all rows in the band, and their lengths."""
         new = targets.places.to_crs(self.places.crs)
         reach = distance.band_reach(self.places, self.band)
@@ -57,7 +57,7 @@ class BandJoin:
 class InverseJoin(BandJoin):
     """``inverse``. Rows at one place draw closer when a target becomes the nearest other place."""
 
-    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
+    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: JoinRows) -> None:
         super().__init__(raw, recipe, rows)
         places, resolution = self.places, self.places.resolution
         links = distance.band_links(places, self.band)
@@ -67,7 +67,7 @@ class InverseJoin(BandJoin):
         self.together = Marked(raw, together)
         self.has_company = np.diff(keep_links(raw, together).indptr) > 0
 
-    def __call__(self, targets: Rows) -> Joined:
+    def __call__(self, targets: JoinRows) -> Joined:
         links, lengths = self.within(targets)
         target, row, power = origins_of(links), links.indices, self.recipe.power
         together = lengths <= self.places.resolution

@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.space.distance import adaptive_kernel, link_lengths, longest_links
 from nearfit.space.join_distance import pairs_within
-from nearfit.space.join_parts import Joined, Marked, Rows, scaled_rows
+from nearfit.space.join_parts import Joined, JoinRows, Marked, scaled_rows
 from nearfit.space.knn import TIE, Links, find_crowds, share_ties
 from nearfit.space.links import (
     check_links,
@@ -27,7 +27,7 @@ from nearfit.space.recipes import Recipe
 class Nearest:
     """Links from targets to their ``k`` nearest rows, by the rules of ``knn_links``."""
 
-    def __init__(self, rows: Rows, k: int) -> None:
+    def __init__(self, rows: JoinRows, k: int) -> None:
         self.rows, self.places, self.k = rows, rows.places, k
         crowds = find_crowds(self.places, k, rows.units, partial(hash_content, rows.frame))
         self.mass = crowds.mass(len(self.places)) if crowds else np.ones(len(self.places))
@@ -88,7 +88,7 @@ class NearestJoin:
     A target at that distance takes a share of it, and a nearer target takes 1.
     """
 
-    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: Rows) -> None:
+    def __init__(self, raw: sparse.csr_array, recipe: Recipe, rows: JoinRows) -> None:
         assert recipe.k is not None
         self.rows, self.places, self.kernel = rows, rows.places, recipe.kernel
         self.nearest = Nearest(rows, recipe.k)
@@ -110,7 +110,7 @@ class NearestJoin:
         open_rows = np.flatnonzero((self.spare > 0) & ~(ringed & (mass == 0)))
         self.circles = Circles(places.points, kth + slack, open_rows)
 
-    def __call__(self, targets: Rows) -> Joined:
+    def __call__(self, targets: JoinRows) -> Joined:
         new = targets.places.to_crs(self.places.crs)
         out = self.nearest.links(new, targets.units, new.tree.indices)
         target, row, chord = self.circles.holding(new)

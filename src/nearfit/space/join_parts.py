@@ -38,7 +38,7 @@ class Joined:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class JoinRows:
     """The rows of a graph, or targets. Those with equal ``units`` are never linked."""
 
     frame: pd.DataFrame
@@ -56,7 +56,7 @@ class Rows:
             raise DataError(f"{blank:,} rows have a blank location. Drop them first.")
         return self.locations
 
-    def strangers(self, links: sparse.csr_array, targets: "Rows") -> Bools:
+    def strangers(self, links: sparse.csr_array, targets: "JoinRows") -> Bools:
         """Which of the links from targets to these rows join different units."""
         return targets.units[origins_of(links)] != self.units[links.indices]
 

@@ -25,7 +25,7 @@ _LONGEST_EDGE_METRES = 5_000
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class Overlaps:
     """Where polygon ``first[k]`` of one layer overlaps polygon ``second[k]`` of another."""
 
     first: Ints
@@ -34,7 +34,7 @@ class Pieces:
     areas: Floats
 
 
-def cut(first: Geometries, second: Geometries) -> Pieces:
+def cut(first: Geometries, second: Geometries) -> Overlaps:
     """Every overlap that has an area. Neighbours that only touch have none."""
     i, j = shapely.STRtree(second).query(first)
     sizes = shapely.area(first)[i], shapely.area(second)[j]
@@ -51,7 +51,7 @@ def cut(first: Geometries, second: Geometries) -> Pieces:
     shapes = shapes[real]
     mixed = shapely.get_type_id(shapes) == shapely.GeometryType.GEOMETRYCOLLECTION
     shapes[mixed] = shapely.buffer(shapes[mixed], 0)  # Sheds the lines and points.
-    return Pieces(i[real], j[real], shapes, areas[real])
+    return Overlaps(i[real], j[real], shapes, areas[real])
 
 
 def merged(shapes: Geometries, groups: Ints, n: int) -> Geometries:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
-from nearfit.space.overlay import Geometries, Pieces, cut, merged
+from nearfit.space.overlay import Geometries, Overlaps, cut, merged
 
 SLIVER = 1e-3
 
@@ -23,7 +23,7 @@ class Crosswalk:
     area in any source; both count an overlap once. ``by_area`` marks the unpopulated sources.
     """
 
-    pieces: Pieces
+    pieces: Overlaps
     shares: Floats
     slivers: Bools
     placed: Floats
@@ -92,7 +92,7 @@ def _may_overlap(shapes: Geometries) -> Bools:
 
 
 def _once(
-    pieces: Pieces,
+    pieces: Overlaps,
     sizes: Floats,
     owners: Ints,
     n: int,
@@ -120,7 +120,7 @@ def _spread_over(cells: Geometries, people: Floats) -> Callable[[Geometries], Fl
 
 
 def _at_points(
-    pieces: Pieces, sources: Geometries, targets: Geometries, points: Geometries, people: Floats
+    pieces: Overlaps, sources: Geometries, targets: Geometries, points: Geometries, people: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """The people in each piece, in each source, and in each source's pieces together."""
     tree = shapely.STRtree(points)

@@ -14,7 +14,7 @@ from nearfit.stats.inference import LEVEL, Quantity, Test
 
 
 @dataclass(frozen=True, eq=False)
-class Margins:
+class AreaShares:
     """``x``, ``t`` and the number of ``people``, each of shape (n,)."""
 
     x: Floats
@@ -43,12 +43,12 @@ class Margins:
         return low.clip(0, 1), high.clip(0, 1)
 
 
-def goodman(margins: Margins) -> list[Quantity]:
+def goodman(margins: AreaShares) -> list[Quantity]:
     """Least squares of t on x and 1 - x, weighted by people."""
     return _regression(margins.shares.T, margins.t, margins.people)
 
 
-def bias_tests(margins: Margins) -> dict[str, Test]:
+def bias_tests(margins: AreaShares) -> dict[str, Test]:
     """Two things that cannot happen when the groups' rates are unrelated to x."""
     low, high = map(margins.overall, margins.bounds())
     line = goodman(margins)[0]

@@ -14,7 +14,7 @@ from scipy import optimize, special
 
 from nearfit.numerics.arrays import Floats
 from nearfit.progress import announce
-from nearfit.stats.ecological import Margins
+from nearfit.stats.ecological import AreaShares
 from nearfit.stats.inference import LEVEL
 
 ENOUGH_DRAWS = 400
@@ -26,7 +26,7 @@ _CORNER = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class RatePosterior:
     """Each area's ``mean``, ``low`` and ``high``, (2, n), and draws of the ``overall`` rates."""
 
     mean: Floats
@@ -36,7 +36,7 @@ class Posterior:
     effective_draws: float
 
 
-def posterior(margins: Margins, seed: int) -> Posterior:
+def posterior(margins: AreaShares, seed: int) -> RatePosterior:
     random = np.random.default_rng(seed)
     theta, effective = _parameter_draws(margins, random)
     n, weights = len(margins.x), margins.weights
@@ -55,10 +55,10 @@ def posterior(margins: Margins, seed: int) -> Posterior:
         summary[1:, :, rows] = np.quantile(rates, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=1)
         overall += (rates * weights[:, None, rows]).sum(axis=2)
     mean, low, high = summary.clip(*margins.bounds())
-    return Posterior(mean, low, high, overall, effective)
+    return RatePosterior(mean, low, high, overall, effective)
 
 
-def prior(margins: Margins) -> tuple[Floats, Floats]:
+def prior(margins: AreaShares) -> tuple[Floats, Floats]:
     """The means and standard deviations of the five parameters' normal priors.
 
     They shrink to the scale of a rate that the bounds confine near 0 or 1.
@@ -88,7 +88,7 @@ def _unpacked(theta: Floats) -> tuple[Floats, ...]:
 
 
 def _gap_bounds(x: Floats, t: Floats) -> tuple[Floats, Floats]:
-    low, high = Margins(x, t, np.ones_like(x)).bounds()
+    low, high = AreaShares(x, t, np.ones_like(x)).bounds()
     return low[0] - high[1], high[0] - low[1]
 
 
@@ -136,7 +136,7 @@ def _log_mass_in_square(theta: Floats) -> Floats:
     return np.logaddexp.reduce(logs, axis=1)
 
 
-def _parameter_draws(margins: Margins, random: np.random.Generator) -> tuple[Floats, float]:
+def _parameter_draws(margins: AreaShares, random: np.random.Generator) -> tuple[Floats, float]:
     """Importance sampling from Student distributions, each fitted to the draws before it."""
     prior_mean, prior_sd = prior(margins)
 

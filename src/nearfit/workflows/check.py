@@ -40,7 +40,7 @@ _MOST_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Problem:
+class DataProblem:
     """``level`` says whether it stops the fit, stops one that uses ``columns``, or may mislead."""
 
     level: Level
@@ -70,7 +70,7 @@ class Check(Displayable):
     frame: pd.DataFrame
     formula: str | None
     id: str | None = None
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[DataProblem] = field(default_factory=list)
     columns: list[Profile] = field(default_factory=list)
     design: Design | None = None
     extent: Extent | None = None
@@ -104,7 +104,7 @@ class Check(Displayable):
 
     def _add(self, level: Level, kind: str, message: str, *columns: str) -> None:
         if all(problem.message != message for problem in self.problems):
-            self.problems.append(Problem(level, kind, message, columns))
+            self.problems.append(DataProblem(level, kind, message, columns))
 
     @contextmanager
     def _trying(self, kind: str) -> Iterator[None]:
@@ -264,7 +264,7 @@ def _check_formula(
             column = str(cells.find_column(frame, name))
             used |= {column, *cells.recorded(frame, "defined_from", {}).get(column, ())}
     found.problems = [
-        Problem("stops", p.kind, p.message, p.columns)
+        DataProblem("stops", p.kind, p.message, p.columns)
         if p.level == "if used" and used.intersection(p.columns)
         else p
         for p in found.problems

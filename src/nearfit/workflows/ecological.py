@@ -12,8 +12,8 @@ from nearfit.data.write import with_columns
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
 from nearfit.numerics.blas import one_blas_thread
-from nearfit.stats.ecological import Margins, bias_tests, goodman, shows_bias
-from nearfit.stats.ecological_posterior import ENOUGH_DRAWS, Posterior, posterior
+from nearfit.stats.ecological import AreaShares, bias_tests, goodman, shows_bias
+from nearfit.stats.ecological_posterior import ENOUGH_DRAWS, RatePosterior, posterior
 from nearfit.stats.inference import Quantity, Test
 from nearfit.workflows.amounts import amounts
 
@@ -43,8 +43,8 @@ class Ecological(Displayable):
     tests: dict[str, Test]
     areas: pd.DataFrame
     source: pd.DataFrame
-    margins: Margins
-    posterior: Posterior
+    margins: AreaShares
+    posterior: RatePosterior
     notes: tuple[str, ...]
 
     @property
@@ -90,7 +90,7 @@ def ecological(
             raise DataError(f"{cell}, {advice}")
         shares.append((values / np.where(people > 0, most, np.nan)).clip(0, 1))
     used = np.isfinite(shares).all(axis=0)
-    margins = Margins(shares[0][used], shares[1][used], people[used])
+    margins = AreaShares(shares[0][used], shares[1][used], people[used])
     if used.sum() < _FEWEST_AREAS:
         raise DataError(
             f"Only {counted(int(used.sum()), 'area')} can be used. Give at least {_FEWEST_AREAS} "

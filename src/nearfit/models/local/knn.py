@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.local.cohorts.rows import Rows, check_size, first_best, neighbour_means
+from nearfit.models.local.cohorts.rows import CohortRows, check_size, first_best, neighbour_means
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Prediction, Targets
@@ -47,7 +47,7 @@ class KNN(Model):
             )
 
     def fit(self, sample: Sample) -> "KNNFit":
-        rows = Rows.of(sample)
+        rows = CohortRows.of(sample)
         weights: tuple[float | None, ...] = (None,)
         if self.traits and rows.X.shape[1]:
             weights = _PLACE_WEIGHTS if self.place is None else (self.place,)
@@ -70,11 +70,11 @@ class KNNFit(Fitted):
         check_size("k", self.k)
 
     @cached_property
-    def _rows(self) -> Rows:
-        return Rows.of(self.sample)
+    def _rows(self) -> CohortRows:
+        return CohortRows.of(self.sample)
 
     @cached_property
-    def _searched(self) -> Rows:
+    def _searched(self) -> CohortRows:
         return _embedded(self._rows, self._rows, self.place)
 
     @cached_property
@@ -88,7 +88,7 @@ class KNNFit(Fitted):
         return {"k": self.k} | ({} if self.place is None else {"place": self.place})
 
     def predict(self, targets: Targets) -> Prediction:
-        new, offset = Rows.to_predict(self.sample, targets)
+        new, offset = CohortRows.to_predict(self.sample, targets)
         return Prediction(offset + self._means(_embedded(self._rows, new, self.place)))
 
     def summarise(self) -> Summary:
@@ -109,27 +109,27 @@ class KNNFit(Fitted):
             notes=(*notes, *self._searched.crowd_notes()),
         )
 
-    def _means(self, targets: Rows) -> Floats:
+    def _means(self, targets: CohortRows) -> Floats:
         return neighbour_means(self._searched, targets, [self.k], self.model.kernel)[:, 0]
 
 
-def _most_neighbours(rows: Rows) -> int:
+def _most_neighbours(rows: CohortRows) -> int:
     return len(rows) - int(np.bincount(rows.units).max())
 
 
-def _sizes(rows: Rows) -> list[int]:
+def _sizes(rows: CohortRows) -> list[int]:
     most = _most_neighbours(rows)
     return sorted({min(k, most) for k in _SIZES})
 
 
-def _errors(rows: Rows, place: float | None, sizes: list[int], kernel: Kernel) -> Floats:
+def _errors(rows: CohortRows, place: float | None, sizes: list[int], kernel: Kernel) -> Floats:
     """The leave-one-out mean squared error for each size."""
     probes = rows.probes(_PROBES if place is None else _PROBES_WITH_FEATURES)
     searched, targets = (_embedded(rows, part, place) for part in (rows, probes))
     return np.mean((neighbour_means(searched, targets, sizes, kernel) - probes.y[:, None]) ** 2, 0)
 
 
-def _embedded(training: Rows, rows: Rows, place: float | None) -> Rows:
+def _embedded(training: CohortRows, rows: CohortRows, place: float | None) -> CohortRows:
     """``rows`` in the space of place and traits, whose scales come from ``training``."""
     if place is None:
         return rows

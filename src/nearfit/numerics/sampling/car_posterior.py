@@ -28,7 +28,7 @@ class Priors:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class CARPosterior:
     """``X`` (n, k) starts with the intercept. ``trials`` matters only to the binomial."""
 
     family: str

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.sampling.car_posterior import Posterior
+from nearfit.numerics.sampling.car_posterior import CARPosterior
 from nearfit.numerics.threads import importing, thread_count
 
 CHAINS = 4
@@ -37,7 +37,7 @@ def _sampler() -> tuple[Any, Any]:
     return nutpie, CompiledPyMCModel
 
 
-def run_chains(posterior: Posterior, draws: int, tune: int, accept: float, seed: int) -> Chains:
+def run_chains(posterior: CARPosterior, draws: int, tune: int, accept: float, seed: int) -> Chains:
     """nutpie calls the C functions from its own threads, which never take the GIL."""
     nutpie, CompiledPyMCModel = _sampler()
     from nearfit.numerics.sampling import car_kernels

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.memo import Memo
-from nearfit.numerics.sparse.search import Interval, Peak, Profile, local_peaks
+from nearfit.numerics.sparse.search import Interval, Peak, ProfileLikelihood, local_peaks
 from nearfit.numerics.sparse.spectrum import bounds_from
 
 
@@ -36,7 +36,7 @@ class DenseSystem:
     def logdet(self, a: float) -> float:
         return float(np.log(np.abs(1 - a * self._eigenvalues)).sum())
 
-    def maximise(self, profile: Profile) -> Peak:
+    def maximise(self, profile: ProfileLikelihood) -> Peak:
         values = tuple(local_peaks(profile, self.logdet, self.bounds)[0][1].tolist())
         return Peak(values, sum(map(self.logdet, values)), 0.0)
 

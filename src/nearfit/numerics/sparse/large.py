@@ -12,9 +12,9 @@ from nearfit.numerics.memo import Memo
 from nearfit.numerics.sparse import iteration, probes
 from nearfit.numerics.sparse.dissection import Dissection, Links, dissect, graph_coordinates
 from nearfit.numerics.sparse.fronts import Cost, Fronts
-from nearfit.numerics.sparse.polish import Local, polish
+from nearfit.numerics.sparse.polish import LocalLogdet, polish
 from nearfit.numerics.sparse.probes import BLOCK_COLOURS, Series
-from nearfit.numerics.sparse.search import Interval, Peak, Profile, Surface, local_peaks
+from nearfit.numerics.sparse.search import Interval, Peak, ProfileLikelihood, Surface, local_peaks
 from nearfit.numerics.sparse.spectrum import PRESSING, Spectrum
 
 # One elimination may take this much; past it, only estimates are made.
@@ -64,7 +64,7 @@ class LargeSystem:
         self._spectrum = Spectrum(W)
         self._safe = self._spectrum.around(0.0)
         self._known_series: Memo[Series] = Memo(16)
-        self._curves: Memo[Local | Series] = Memo(64)
+        self._curves: Memo[LocalLogdet | Series] = Memo(64)
         self._crosses: Memo[float] = Memo(64)
 
     @cached_property
@@ -104,11 +104,11 @@ class LargeSystem:
         key = bounds, colours, terms
         return self._known_series.get(key, lambda: Series.measure(self._links, *key, square))
 
-    def _measure_curve(self, a: float) -> Local | Series:
+    def _measure_curve(self, a: float) -> LocalLogdet | Series:
         """A curve that gives the log-determinant and its two derivatives at ``a``."""
         bounds = self.around(a)
         if _affordable(self._fronts.cost):
-            return Local.measure(self._fronts, a, bounds, None)
+            return LocalLogdet.measure(self._fronts, a, bounds, None)
         rate = self._series(bounds, BLOCK_COLOURS, 16).rate(a)
         return self._series(bounds, _COLOURS[1], _terms_for(rate, 1e-4, 2048))
 
@@ -117,7 +117,7 @@ class LargeSystem:
             return float(self._fronts.logdets([a])[0])
         return self._measure_curve(a)(a)
 
-    def maximise(self, profile: Profile) -> Peak:
+    def maximise(self, profile: ProfileLikelihood) -> Peak:
         cost, peak = self._fronts.cost, None
         if not _affordable(cost):
             peak = self._estimated_peak(profile, np.inf)
@@ -127,14 +127,14 @@ class LargeSystem:
             peak = peak or self._tangent_peak(profile)
         return peak or self._exact_peak(profile)
 
-    def _contenders(self, profile: Profile, series: Series) -> list[Floats]:
+    def _contenders(self, profile: ProfileLikelihood, series: Series) -> list[Floats]:
         """Peaks of the series that its error could have ranked wrongly, or that it cuts short."""
         peaks = local_peaks(profile, series, self._safe, _SERIES_EDGE)
         floor = peaks[0][0] - np.sqrt(series.n) - 0.01 * series.n
         edge = self._safe[1] * (1 - 2 * _SERIES_EDGE)
         return [point for height, point in peaks if height > floor or np.abs(point).max() > edge]
 
-    def _land(self, profile: Profile) -> tuple[Series, list[Floats]]:
+    def _land(self, profile: ProfileLikelihood) -> tuple[Series, list[Floats]]:
         """A series that costs less than an elimination, and where the peak may lie."""
         series = self._series(self._safe, BLOCK_COLOURS, 16)
         starts = self._contenders(profile, series)
@@ -144,12 +144,12 @@ class LargeSystem:
             starts = self._contenders(profile, series)
         return series, starts
 
-    def _tangent_peak(self, profile: Profile) -> Peak | None:
+    def _tangent_peak(self, profile: ProfileLikelihood) -> Peak | None:
         """The peak of the series given its exact slope; None unless its error is surely small."""
         series, (start, *rivals) = self._land(profile)
         if rivals or any(self.around(a) != self._safe or abs(series.rate(a)) > 0.99 for a in start):
             return None
-        curves = [Local.tangent(self._fronts, a, self._safe, series) for a in start.tolist()]
+        curves = [LocalLogdet.tangent(self._fronts, a, self._safe, series) for a in start.tolist()]
         surface = Surface(profile, curves, [self._safe] * len(curves))
         room = surface.room(start)
         point = surface.climb(start, start - room / 2, start + room / 2)
@@ -159,24 +159,24 @@ class LargeSystem:
         sure = bends <= _BEND_DOUBT * np.abs([series.derivatives(a)[1] for a in start])
         return self._keep(point, curves, error) if small and sure.all() else None
 
-    def _keep(self, point: Floats, curves: Sequence[Local | Series], error: float) -> Peak:
+    def _keep(self, point: Floats, curves: Sequence[LocalLogdet | Series], error: float) -> Peak:
         values = tuple(point.tolist())
         for a, curve in zip(values, curves, strict=True):
             self._curves.put(a, curve)
         return Peak(values, sum(c(a) for a, c in zip(values, curves, strict=True)), error)
 
-    def _exact_peak(self, profile: Profile) -> Peak:
+    def _exact_peak(self, profile: ProfileLikelihood) -> Peak:
         series, starts = self._land(profile)
 
-        def measure(a: float) -> Local:
+        def measure(a: float) -> LocalLogdet:
             bounds = self.around(a)
             converges = bounds == self._safe and abs(series.rate(a)) < 0.99
-            return Local.measure(self._fronts, a, bounds, series if converges else None)
+            return LocalLogdet.measure(self._fronts, a, bounds, series if converges else None)
 
         best = max((polish(profile, start, measure) for start in starts), key=lambda p: p.height)
         return self._keep(best.point, best.curves, 0.0)
 
-    def _estimated_peak(self, profile: Profile, budget: float) -> Peak | None:
+    def _estimated_peak(self, profile: ProfileLikelihood, budget: float) -> Peak | None:
         """The peak of ever better series; None once the next would cost over ``budget``."""
         step = probes.step_effort(self._links) / BLOCK_COLOURS
         bounds = self._safe

@@ -8,11 +8,11 @@ import numpy as np
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sparse.fronts import Fronts
 from nearfit.numerics.sparse.probes import Series
-from nearfit.numerics.sparse.search import EDGE, Interval, Profile, Surface
+from nearfit.numerics.sparse.search import EDGE, Interval, ProfileLikelihood, Surface
 
 
 @dataclass(frozen=True, eq=False)
-class Local:
+class LocalLogdet:
     """The log-determinant near ``centre``: a series, if any, plus a parabola for what it misses."""
 
     centre: float
@@ -21,7 +21,9 @@ class Local:
     gap: tuple[float, float, float]  # value and two derivatives, at the centre
 
     @classmethod
-    def measure(cls, fronts: Fronts, a: float, bounds: Interval, series: Series | None) -> "Local":
+    def measure(
+        cls, fronts: Fronts, a: float, bounds: Interval, series: Series | None
+    ) -> "LocalLogdet":
         step = 2e-4 * min(a - bounds[0], bounds[1] - a)
         points = [a - step, a, a + step]
         gaps = fronts.logdets(points) - [series(point) if series else 0.0 for point in points]
@@ -30,7 +32,7 @@ class Local:
         return cls(a, bounds, series, (at, slope, bend))
 
     @classmethod
-    def tangent(cls, fronts: Fronts, a: float, bounds: Interval, series: Series) -> "Local":
+    def tangent(cls, fronts: Fronts, a: float, bounds: Interval, series: Series) -> "LocalLogdet":
         """With one elimination fewer: the series alone says how the curve bends."""
         step = 2e-4 * min(a - bounds[0], bounds[1] - a)
         points = [a - step, a + step]
@@ -66,10 +68,12 @@ class Local:
 class Polished:
     height: float
     point: Floats
-    curves: list[Local]
+    curves: list[LocalLogdet]
 
 
-def polish(profile: Profile, point: Floats, measure: Callable[[float], Local]) -> Polished:
+def polish(
+    profile: ProfileLikelihood, point: Floats, measure: Callable[[float], LocalLogdet]
+) -> Polished:
     """A trust-region search that measures again only where the last measurement does not hold."""
     curves = [measure(a) for a in point.tolist()]
     trust = 0.8

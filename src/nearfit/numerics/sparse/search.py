@@ -24,7 +24,7 @@ class Peak:
     error: float
 
 
-class Profile(Protocol):
+class ProfileLikelihood(Protocol):
     """The part of a concentrated log-likelihood that is not a log-determinant."""
 
     def __call__(self, point: Floats) -> float: ...
@@ -91,7 +91,7 @@ def _vertex(grid: Floats, heights: Floats) -> tuple[float, float]:
 class Surface:
     """A profile plus a log-determinant curve for each parameter, smooth within ``bounds``."""
 
-    profile: Profile
+    profile: ProfileLikelihood
     curves: Sequence[Curve]
     bounds: Sequence[Interval]
 
@@ -141,7 +141,7 @@ class Surface:
 
 
 def local_peaks(
-    profile: Profile, logdet: Curve, bounds: Interval, edge: float = EDGE
+    profile: ProfileLikelihood, logdet: Curve, bounds: Interval, edge: float = EDGE
 ) -> list[tuple[float, Floats]]:
     """Height and place of every distinct local maximum, highest first."""
     low, high = (bound * (1 - edge) for bound in bounds)

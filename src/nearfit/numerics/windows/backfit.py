@@ -11,7 +11,7 @@ from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.numerics.windows.bandwidths import aicc, best_bandwidth
 from nearfit.numerics.windows.regressions import FLAT, Inference, Units, has_intercept
-from nearfit.numerics.windows.sums import Columns, Sums, Windows
+from nearfit.numerics.windows.sums import Sums, WindowColumns, Windows
 from nearfit.progress import announce
 
 EXACT_ROWS = 1000
@@ -39,7 +39,7 @@ def _gain(moments: Floats, must_vary: bool) -> Floats:
 
 
 def _score(
-    units: Units, columns: Columns, pooled: Floats | None, r: Floats, must_vary: bool,
+    units: Units, columns: WindowColumns, pooled: Floats | None, r: Floats, must_vary: bool,
     bandwidth: float, grain: float,
 ) -> float:  # fmt: skip
     """The AICc of one term on partial residuals ``r``; with ``pooled``, the held-out error."""

@@ -105,7 +105,7 @@ def cohorts_at_once(table: Floats, size: int) -> int:
     return 1 + _CELLS_AT_ONCE // (table.shape[1] * (table.shape[1] + size))
 
 
-class Groups:
+class GroupedRows:
     """The rows of ``table`` by their ``codes``, which count from 0."""
 
     def __init__(self, table: Floats, codes: Ints) -> None:

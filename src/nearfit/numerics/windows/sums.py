@@ -38,7 +38,7 @@ def weights_of(shape: str, u2: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class WindowColumns:
     """``values`` (n, c) in the order of the windows' points, and their ``totals`` by tree node."""
 
     values: Floats
@@ -123,19 +123,19 @@ class Windows:
         radius = np.sqrt(np.median(apart[:, fewest - 1]))
         return max(radius / 2, 1e-5 * self.diameter), 4 * self.diameter
 
-    def columns(self, values: Floats) -> Columns:
+    def columns(self, values: Floats) -> WindowColumns:
         values = np.ascontiguousarray(values)
         if self.dense:
-            return Columns(values, values[:0])
+            return WindowColumns(values, values[:0])
         from nearfit.numerics.windows.window_kernels import add_up
 
         totals = np.zeros((len(self.spans), values.shape[1]))
         add_up(self.spans, values, totals)
-        return Columns(values, totals)
+        return WindowColumns(values, totals)
 
     def visit(
         self,
-        columns: Columns,
+        columns: WindowColumns,
         bandwidth: float,
         use: Callable[[Sums], Output],
         *,
@@ -176,7 +176,7 @@ class Windows:
         return np.concatenate(parts)
 
     def _dense_sums(
-        self, columns: Columns, bandwidth: float, sites: Floats | None, squares: bool
+        self, columns: WindowColumns, bandwidth: float, sites: Floats | None, squares: bool
     ) -> tuple[Floats, Floats]:
         apart, ranked = self._own_distances2 if sites is None else self._ranked(sites)
         radii2 = np.full(len(apart), float(bandwidth) ** 2)
@@ -187,7 +187,7 @@ class Windows:
         return np.array([power @ columns.values for power in powers]), radii2
 
     def _tree_sums(
-        self, columns: Columns, bandwidth: float, sites: Floats, edges: Ints, grain: float,
+        self, columns: WindowColumns, bandwidth: float, sites: Floats, edges: Ints, grain: float,
         squares: bool,
     ) -> tuple[Floats, Floats]:  # fmt: skip
         from nearfit.numerics.windows.window_kernels import window_sums

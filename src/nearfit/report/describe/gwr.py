@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from nearfit.models.local.gwr.fitted import VARIES, LocalFit
+from nearfit.models.local.gwr.fitted import VARIES, WindowedFit
 from nearfit.models.result import Result
 from nearfit.numerics.arrays import Floats
 from nearfit.report import colours
@@ -26,7 +26,7 @@ _SPREAD = {
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
     fit = result.state
-    assert isinstance(fit, LocalFit)
+    assert isinstance(fit, WindowedFit)
     unit = "numbers of nearest rows" if fit.adaptive else "distances"
     window = f"The kernel is {fit.kernel}. Bandwidths are {unit}, {_CHOSEN[fit.criterion]}."
     blocks: list[Block] = [Paragraph(window), _spread_table(result), _evidence_table(result, fit)]
@@ -54,7 +54,7 @@ def _spread_table(result: Result) -> Table:
     return Table([Column("Term", numeric=False), *columns], rows, note=note)
 
 
-def _evidence_table(result: Result, fit: LocalFit) -> Table:
+def _evidence_table(result: Result, fit: WindowedFit) -> Table:
     spreads, rows = result.summarised.details["local_coefficients"], []
     for (name, spread), bandwidth in zip(spreads.items(), fit.bandwidths, strict=True):
         test = result.diagnostics.tests.get(VARIES + name)
@@ -73,7 +73,7 @@ def _evidence_table(result: Result, fit: LocalFit) -> Table:
     return Table([Column("Term", numeric=False), *map(Column, titles)], rows, note=note)
 
 
-def _coefficient(fit: LocalFit, atlas: Atlas, j: int) -> Drawing:
+def _coefficient(fit: WindowedFit, atlas: Atlas, j: int) -> Drawing:
     shown = atlas.shapes.positions
     values, clear = fit.coefficients[shown, j], fit.significant[shown, j]
     caption = "Grey sites cannot be told from zero, after correcting for testing many sites."

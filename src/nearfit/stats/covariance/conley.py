@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
-from nearfit.numerics.pair_sums import MOST_AXES, Window, half_of_pair_sum
+from nearfit.numerics.pair_sums import MOST_AXES, PairKernel, half_of_pair_sum
 from nearfit.numerics.threads import in_chunks
 from nearfit.space.knn import TIE
 from nearfit.space.locations import EARTH_RADIUS, Locations
@@ -73,7 +73,7 @@ def spatial_meat(
         width = float(widths[0])
         reach = float(locations.chord(width) + locations.resolution)
         diameter = 2 * EARTH_RADIUS if locations.metric == "great-circle" else np.inf
-        window = Window(width, reach, diameter, span, kernel == "uniform")
+        window = PairKernel(width, reach, diameter, span, kernel == "uniform")
         half = half_of_pair_sum(np.asarray(scores, dtype=float), locations.points, times, window)
     return half + half.T
 

@@ -25,7 +25,7 @@ from nearfit.workflows.valuation import blurring, trials
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
 from nearfit.workflows.valuation.layers import Layer
 from nearfit.workflows.valuation.studies import Sales, Study
-from nearfit.workflows.valuation.verdict import Verdict, judge
+from nearfit.workflows.valuation.verdict import ValuationVerdict, judge
 
 _INDEX_POINTS = 121
 _FEWEST_IN_CELL = 10
@@ -49,7 +49,7 @@ class Evidence(Displayable):
     level: float
     floor: int | None
     smallest_leaf: int | None
-    verdict: Verdict
+    verdict: ValuationVerdict
     scores: list[trials.Score]
     studies: dict[str, Study]
     index: pd.DataFrame | None

@@ -31,7 +31,7 @@ from nearfit.workflows.valuation.evidence import Evidence, gather
 from nearfit.workflows.valuation.explain import Explanation, explain, find_parcel
 from nearfit.workflows.valuation.learning import by_area
 from nearfit.workflows.valuation.parcels import (
-    Reading,
+    ParcelReading,
     checked,
     flag_counts,
     joined,
@@ -175,7 +175,7 @@ def value(
     """
     terms = Terms(None if as_of is None else str(as_of), level, mean)
     floor, explained = publishing.floor_of(publish), tuple(explain)
-    reading = Reading(parcels_layer, parcels_coords, parcels_crs, options.get("encoding"))
+    reading = ParcelReading(parcels_layer, parcels_coords, parcels_crs, options.get("encoding"))
     if parcels is None and (parcels_layer or parcels_coords or parcels_crs):
         raise DataError(
             "`parcels_layer=`, `parcels_coords=` and `parcels_crs=` need `parcels=FILE`."

@@ -23,7 +23,7 @@ from nearfit.space.locations import Locations
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParcelReading:
     """How the parcels are read, where that differs from the sales."""
 
     layer: str | None = None

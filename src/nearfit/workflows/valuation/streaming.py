@@ -29,7 +29,7 @@ from nearfit.workflows.valuation import partitions, publishing, resuming
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
 from nearfit.workflows.valuation.learning import counted
 from nearfit.workflows.valuation.parcels import (
-    Reading,
+    ParcelReading,
     checked,
     flag_counts,
     matched_note,
@@ -42,7 +42,7 @@ from nearfit.workflows.valuation.scheduler import Runner
 STATUS = "_nearfit.json"
 _ADDED = (*publishing.PUBLISHED, "value_cross_fitted", "distance", "outside", "flags")
 _PREVIEWED = 50_000
-_AS_THE_SALES = Reading()
+_AS_THE_SALES = ParcelReading()
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Stream:
     output: Path
     prefix: str = ""
     publish: bool = False
-    reading: Reading = _AS_THE_SALES
+    reading: ParcelReading = _AS_THE_SALES
 
     @classmethod
     def between(
@@ -88,7 +88,7 @@ class Stream:
         prefix: str = "",
         publish: bool = False,
         region: str | None = None,
-        reading: Reading = _AS_THE_SALES,
+        reading: ParcelReading = _AS_THE_SALES,
     ) -> "Stream":
         """Whatever can be refused before the long work is refused here."""
         if not isinstance(parcels, str | os.PathLike):
@@ -276,7 +276,7 @@ class _Task:
     output: Path
     prefix: str
     publish: bool
-    reading: Reading
+    reading: ParcelReading
 
     def write(self, item: tuple[str, Partition, str]) -> int:
         name, part, origin = item
@@ -326,7 +326,7 @@ def _public_name(part: Partition, number: int, region: str | None) -> str:
 
 
 def _frame(
-    table: pa.Table, file: str, sample: Sample, model: Model, reading: Reading
+    table: pa.Table, file: str, sample: Sample, model: Model, reading: ParcelReading
 ) -> pd.DataFrame:
     """Only the columns that valuing reads; the rest pass through as they were stored."""
     setting, sales = sample.setting, sample.source

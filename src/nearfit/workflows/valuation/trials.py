@@ -46,7 +46,7 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HeldOutValues:
     """A model's log values for the sales at ``rows``, which ``result`` did not see."""
 
     result: Result
@@ -80,7 +80,7 @@ def usable(model: Valuer, sample: Sample, rows: Ints) -> Ints:
 
 def hold_outs(
     result: Result, level: float, floor: int
-) -> tuple[list[Score], dict[str, Trial], list[str]]:
+) -> tuple[list[Score], dict[str, HeldOutValues], list[str]]:
     """The scores, the chosen model's trial for each split, and why any is missing."""
     valuer, sample = result.model, result.sample
     assert isinstance(valuer, Valuer)
@@ -116,20 +116,25 @@ def hold_outs(
 
 def _trial(
     model: Valuer, train: Sample, sample: Sample, test: Ints, level: float, bagged: bool
-) -> Trial:
+) -> HeldOutValues:
     result, targets = fit_sample(model, train), Targets.held_out(sample, test)
     if not bagged:
         prediction, low, high = predict_with_intervals(model, result.state, targets, level)
-        return Trial(result, test, prediction.mean, low, high)
+        return HeldOutValues(result, test, prediction.mean, low, high)
     # Out-of-bag errors spare this rival the refits that conformal intervals take.
     logs = result.state.predict(targets).mean
     calibration = placeless_calibration(train, train.y - result.state.residuals)
     low, high = calibration.quantiles(logs, np.zeros(len(test)), targets, tails(level)).T
-    return Trial(result, test, logs, low, high)
+    return HeldOutValues(result, test, logs, low, high)
 
 
 def _score(
-    name: str, split: str, sample: Sample, trial: Trial, chosen: Trial | None, floor: int
+    name: str,
+    split: str,
+    sample: Sample,
+    trial: HeldOutValues,
+    chosen: HeldOutValues | None,
+    floor: int,
 ) -> Score:
     y = sample.y[trial.rows]
     errors = _errors(trial.logs, y, floor)
@@ -168,7 +173,7 @@ def _shown(found: Quantity, floor: int) -> Quantity:
     return blurring.rounded(found, _DECIMALS) if floor > 1 else found
 
 
-def importance(sample: Sample, trial: Trial, floor: int) -> dict[str, Quantity]:
+def importance(sample: Sample, trial: HeldOutValues, floor: int) -> dict[str, Quantity]:
     """The rise in held-out RMSE when a variable is shuffled among the sales, the largest first."""
     random, groups = np.random.default_rng([sample.setting.seed, 3]), variables(trial.result)
     chosen = random.permutation(np.argsort(inverse(sample.order)[trial.rows]))[:_SHUFFLED_ROWS]

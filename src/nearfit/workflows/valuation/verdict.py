@@ -13,7 +13,7 @@ _OPENINGS = {LATER: "On later sales than it had seen", ELSEWHERE: "In areas wher
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ValuationVerdict:
     sound: bool
     finding: str
     reasons: list[str]
@@ -26,7 +26,7 @@ def judge(
     level: float,
     assessed: str | None,
     published: bool,
-) -> Verdict:
+) -> ValuationVerdict:
     """``splits`` are those in which the chosen model was scored; its score comes first in each."""
     reasons, faults = [], []
     fine = 0 if published else 1  # A published figure has a decimal less.
@@ -75,9 +75,9 @@ def judge(
         faults.append("there are too few sales to test the values")
     if faults:
         text = "; ".join(faults)
-        return Verdict(False, f"{text[0].upper()}{text[1:]}.", reasons)
+        return ValuationVerdict(False, f"{text[0].upper()}{text[1:]}.", reasons)
     finding = "On held-out sales, no figure is clearly outside the IAAO's range for housing."
-    return Verdict(True, finding, reasons)
+    return ValuationVerdict(True, finding, reasons)
 
 
 def _shortfalls(ratios: Ratios) -> list[str]:

@@ -10,9 +10,9 @@ import pandas as pd
 from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.local.cohorts.recipe import Learned, Recipe
-from nearfit.models.local.cohorts.rows import Rows, check_size, slope_names
-from nearfit.models.local.cohorts.stage import LocalFits, Window
+from nearfit.models.local.cohorts.recipe import CohortPlan, TrainedCohorts
+from nearfit.models.local.cohorts.rows import CohortRows, check_size, slope_names
+from nearfit.models.local.cohorts.stage import CohortRule, LocalFits
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import new_directions
@@ -73,14 +73,14 @@ class Local(Model):
     def columns(self) -> tuple[str, ...]:
         return () if self.by is None else (self.by,)
 
-    def recipe(self, sample: Sample) -> Recipe:
+    def recipe(self, sample: Sample) -> CohortPlan:
         if self.clusters is not None or self.by is not None:
-            window = Window(self.kernel or "uniform")
+            window = CohortRule(self.kernel or "uniform")
         else:
             k = None if self.radius else self.k or _DEFAULT_K
             radius = in_map_units(self.radius, sample.locations) if self.radius else None
-            window = Window(self.kernel or "gaussian", k, radius)
-        return Recipe(window, self.method, self.shrink, self.outcomes, self.second, self.clip)
+            window = CohortRule(self.kernel or "gaussian", k, radius)
+        return CohortPlan(window, self.method, self.shrink, self.outcomes, self.second, self.clip)
 
     def fit(self, sample: Sample) -> "LocalFit":
         centres = None
@@ -112,7 +112,7 @@ class LocalFit(Fitted):
             raise ValueError("a penalty is negative")
 
     @property
-    def _recipe(self) -> Recipe:
+    def _recipe(self) -> CohortPlan:
         return self.model.recipe(self.sample)
 
     @cached_property
@@ -120,8 +120,10 @@ class LocalFit(Fitted):
         return _Layout(self.sample, self.model, self.centres)
 
     @cached_property
-    def _learned(self) -> Learned:
-        return Learned(self._recipe, self._layout.training(), self.penalty, self.second_level)
+    def _learned(self) -> TrainedCohorts:
+        return TrainedCohorts(
+            self._recipe, self._layout.training(), self.penalty, self.second_level
+        )
 
     @property
     def fits(self) -> LocalFits:
@@ -148,7 +150,7 @@ class LocalFit(Fitted):
         }
 
     def predict(self, targets: Targets) -> Prediction:
-        new, offset = Rows.to_predict(self.sample, targets)
+        new, offset = CohortRows.to_predict(self.sample, targets)
         fits, clipped = self._learned.predict(self._layout.complete(new, targets.frame))
         flags = {_THIN: fits.thin, _FLAT: fits.unlike, "held to the training range": clipped}
         return Prediction(offset + fits.predictions, flags=flags)
@@ -200,8 +202,8 @@ class _Layout:
     centres: Floats | None
 
     @cached_property
-    def plain(self) -> Rows:
-        return Rows.of(self.sample)
+    def plain(self) -> CohortRows:
+        return CohortRows.of(self.sample)
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
@@ -228,10 +230,10 @@ class _Layout:
         nearest = [f"nearest.{j + 1}" for j in range(self.model.outcomes)]
         return ["Intercept", *names, *products, *nearest]
 
-    def training(self) -> Rows:
+    def training(self) -> CohortRows:
         return self.complete(self.plain, self.sample.frame)
 
-    def complete(self, rows: Rows, frame: pd.DataFrame) -> Rows:
+    def complete(self, rows: CohortRows, frame: pd.DataFrame) -> CohortRows:
         """``rows``, which are those of ``frame``, with their products and clusters."""
         if self.pairs:
             centred = rows.X - self.plain.scaling[0]

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nearfit.models.local.cohorts.rows import Rows, first_best, neighbour_means
-from nearfit.models.local.cohorts.stage import LocalFits, Stage, Window
+from nearfit.models.local.cohorts.rows import CohortRows, first_best, neighbour_means
+from nearfit.models.local.cohorts.stage import CohortRule, LocalFits, Stage
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.windows.cohorts import Penalty
 
@@ -19,8 +19,8 @@ _FOLDS = 10
 
 
 @dataclass(frozen=True)
-class Recipe:
-    window: Window
+class CohortPlan:
+    window: CohortRule
     method: str
     shrink: float | None
     outcomes: int
@@ -32,15 +32,15 @@ class Recipe:
         """Whether rows carry their neighbours' outcomes, so that leaving one out is not enough."""
         return bool(self.outcomes or self.second)
 
-    def widened(self, training: Rows, rows: Rows) -> Rows:
+    def widened(self, training: CohortRows, rows: CohortRows) -> CohortRows:
         """``rows`` with their nearest outcomes as further columns; tied rows are averaged."""
         if not (sizes := list(range(1, self.outcomes + 1))):
             return rows
         sums = neighbour_means(training, rows, sizes, "uniform") * sizes
         return replace(rows, X=np.hstack([rows.X, np.diff(sums, axis=1, prepend=0)]))
 
-    def learn(self, rows: Rows) -> "Learned":
-        learned = Learned(self, rows, Penalty(), 0.0)
+    def learn(self, rows: CohortRows) -> "TrainedCohorts":
+        learned = TrainedCohorts(self, rows, Penalty(), 0.0)
         if self.method != "ols":
             learned.penalty = self._chosen_penalty(learned)
         if self.second:
@@ -50,7 +50,7 @@ class Recipe:
             learned.second_level = _LEVELS[first_best(np.mean(errors**2, axis=0))]
         return learned
 
-    def _chosen_penalty(self, learned: "Learned") -> Penalty:
+    def _chosen_penalty(self, learned: "TrainedCohorts") -> Penalty:
         rows, lasso = learned.rows, self.method == "lasso"
         slopes = (_LASSO if lasso else _RIDGE) if self.shrink is None else (self.shrink,)
         if self.outcomes:
@@ -68,11 +68,11 @@ class Recipe:
 
 
 @dataclass(eq=False)
-class Learned:
+class TrainedCohorts:
     """A recipe with its training rows and penalties."""
 
-    recipe: Recipe
-    rows: Rows
+    recipe: CohortPlan
+    rows: CohortRows
     penalty: Penalty
     second_level: float
 
@@ -86,7 +86,7 @@ class Learned:
         rows = self.rows
         first = self.stage.fit(self.stage.rows, self.penalty).predictions
         residuals = replace(rows, X=rows.X[:, :0], y=rows.y - self._held(first, rows))
-        return Stage(residuals, Window(self.recipe.window.kernel, self.recipe.second))
+        return Stage(residuals, CohortRule(self.recipe.window.kernel, self.recipe.second))
 
     @cached_property
     def held_out(self) -> LocalFits:
@@ -101,7 +101,7 @@ class Learned:
         joined = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(LocalFits))
         return LocalFits(*(values[back] for values in joined))
 
-    def predict(self, targets: Rows) -> tuple[LocalFits, Bools]:
+    def predict(self, targets: CohortRows) -> tuple[LocalFits, Bools]:
         """The targets' fits, and which predictions were held to the training range."""
         fits = self.stage.fit(self.recipe.widened(self.rows, targets), self.penalty)
         free = fits.predictions
@@ -111,7 +111,7 @@ class Learned:
         held = self._held(free, targets)
         return replace(fits, predictions=held), held != free
 
-    def _held(self, predictions: Floats, targets: Rows) -> Floats:
+    def _held(self, predictions: Floats, targets: CohortRows) -> Floats:
         if not self.recipe.clip:
             return predictions
         return self.stage.held_to_range(predictions, targets.units)

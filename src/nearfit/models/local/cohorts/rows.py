@@ -16,7 +16,7 @@ from nearfit.space.neighbours import CROWD
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class CohortRows:
     """``X`` has no intercept, and ``y`` is the outcome less offsets (NaN for targets).
 
     ``units`` and ``clusters`` count from 0 among the training rows; -1 is one not among them.
@@ -29,7 +29,7 @@ class Rows:
     clusters: Ints
 
     @classmethod
-    def of(cls, sample: Sample) -> "Rows":
+    def of(cls, sample: Sample) -> "CohortRows":
         units = sample.units
         if not units.any():
             raise DataError(
@@ -40,7 +40,7 @@ class Rows:
         return cls(sample.locations, X, y, units, np.zeros(sample.n, np.intp))
 
     @classmethod
-    def to_predict(cls, sample: Sample, targets: Targets) -> tuple["Rows", Floats]:
+    def to_predict(cls, sample: Sample, targets: Targets) -> tuple["CohortRows", Floats]:
         """The targets, and their offsets."""
         encoded, units, m = targets.encode(sample), targets.units(sample), len(targets)
         places, X = targets.locations.to_crs(sample.locations.crs), encoded.X[:, _slopes(sample)]
@@ -50,11 +50,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: Ints | Bools) -> "Rows":
+    def take(self, rows: Ints | Bools) -> "CohortRows":
         parts = self.X[rows], self.y[rows], self.units[rows], self.clusters[rows]
-        return Rows(self.places.take(rows), *parts)
+        return CohortRows(self.places.take(rows), *parts)
 
-    def split(self, held_out: Bools) -> tuple["Rows", "Rows"]:
+    def split(self, held_out: Bools) -> tuple["CohortRows", "CohortRows"]:
         """The other rows, and as targets those ``held_out``, which are whole units."""
         rest, targets = self.take(~held_out), self.take(held_out)
         return rest, replace(targets, units=np.full(len(targets), -1))
@@ -78,7 +78,7 @@ class Rows:
             blend += column * np.exp(-(j**0.5))
         return rows[np.lexsort((self.y[rows], blend, *self.places.xy[rows].T))]
 
-    def probes(self, most: int) -> "Rows":
+    def probes(self, most: int) -> "CohortRows":
         """No more than ``most`` rows, spread over the map, on which to choose a setting."""
         if len(self) <= most:
             return self
@@ -113,7 +113,9 @@ def first_best(errors: Floats) -> int:
     return int(np.argmax(errors.ravel() <= errors.min() * (1 + 1e-9)))
 
 
-def neighbour_means(rows: Rows, targets: Rows, sizes: list[int], kernel: Kernel) -> Floats:
+def neighbour_means(
+    rows: CohortRows, targets: CohortRows, sizes: list[int], kernel: Kernel
+) -> Floats:
     """The mean outcome near each target for each of the rising ``sizes``, from one search."""
     means = np.empty((len(targets), len(sizes)))
 

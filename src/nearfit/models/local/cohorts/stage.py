@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearfit.errors import DataError
-from nearfit.models.local.cohorts.rows import Rows
+from nearfit.models.local.cohorts.rows import CohortRows
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.threads import in_chunks
 from nearfit.numerics.windows.cohorts import (
-    Groups,
+    GroupedRows,
     Moments,
     Penalty,
     as_table,
@@ -26,7 +26,7 @@ Work = Callable[[Ints, Moments], None]
 
 
 @dataclass(frozen=True)
-class Window:
+class CohortRule:
     """A cohort is the ``k`` nearest rows, those within ``radius``, or with neither, a cluster."""
 
     kernel: Kernel
@@ -49,19 +49,19 @@ class LocalFits:
 class Stage:
     """Local regressions on ``rows``. No part of a target's fit sees the outcomes of its unit."""
 
-    def __init__(self, rows: Rows, window: Window) -> None:
+    def __init__(self, rows: CohortRows, window: CohortRule) -> None:
         self.rows, self.window = rows, window
         self._centre, self._scale = float(rows.y.mean()), float(rows.y.std()) or 1.0
         self._table = as_table(rows.standardised(rows.X), (rows.y - self._centre) / self._scale)
         self._whole = Moments((self._table.T @ self._table)[None], np.array([float(len(rows))]))
-        self._units = Groups(self._table, rows.units)
+        self._units = GroupedRows(self._table, rows.units)
         self._global = self._whole.solve(np.zeros(rows.X.shape[1] + 1), Penalty())
 
     @property
     def global_coefficients(self) -> Floats:
         return self._in_units(self._global)[0]
 
-    def fit(self, targets: Rows, penalty: Penalty) -> LocalFits:
+    def fit(self, targets: CohortRows, penalty: Penalty) -> LocalFits:
         m, coefficients = len(targets), self._priors(targets.units)
         X, sizes = self.rows.standardised(targets.X), np.empty(m)
         thin, flat, unlike = np.empty((3, m), bool)
@@ -78,7 +78,7 @@ class Stage:
         return LocalFits(predictions, self._in_units(coefficients), sizes, thin, flat, unlike)
 
     def trials(
-        self, targets: Rows, slopes: Sequence[float], levels: Sequence[float], lasso: bool
+        self, targets: CohortRows, slopes: Sequence[float], levels: Sequence[float], lasso: bool
     ) -> Floats:
         """Predictions (targets, slopes, levels) under each pair of penalties, from one search."""
         priors, X = self._priors(targets.units), self.rows.standardised(targets.X)
@@ -120,7 +120,7 @@ class Stage:
         in_chunks(refit, len(units), cohorts_at_once(self._table, 1))
         return priors[back]
 
-    def _visit(self, targets: Rows, work: Work) -> None:
+    def _visit(self, targets: CohortRows, work: Work) -> None:
         window = self.window
         if window.radius is not None:
             pairs = self.rows.search.pairs_within(window.radius)
@@ -134,7 +134,7 @@ class Stage:
         else:
             self._by_distance_in_cluster(targets, work)
 
-    def _by_distance(self, among: Ints, targets: Rows, work: Work, k: int) -> None:
+    def _by_distance(self, among: Ints, targets: CohortRows, work: Work, k: int) -> None:
         everyone = len(among) == len(self.rows)
         rows = self.rows if everyone else self.rows.take(among)
         table = self._table if everyone else self._table[among]
@@ -147,7 +147,7 @@ class Stage:
 
         rows.search.visit(targets.places, targets.units, gather, k, self.window.radius)
 
-    def _by_distance_in_cluster(self, targets: Rows, work: Work) -> None:
+    def _by_distance_in_cluster(self, targets: CohortRows, work: Work) -> None:
         sizes = np.bincount(self.rows.clusters).astype(float)
         _check_pairs(sizes @ sizes, "Use smaller clusters, or kernel=uniform, which has no limit.")
         for cluster in np.unique(targets.clusters):
@@ -162,14 +162,17 @@ class Stage:
             else:
                 self._by_cluster(targets.take(inside), placed)
 
-    def _by_cluster(self, targets: Rows, work: Work) -> None:
+    def _by_cluster(self, targets: CohortRows, work: Work) -> None:
         """A cluster's moments less those of the target's unit in it: no pairs are formed."""
         count = max(self.rows.clusters.max(), targets.clusters.max()) + 2
         cells, wanted = (part.units * count + part.clusters for part in (self.rows, targets))
         known, codes = np.unique(cells, return_inverse=True)
         own = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
         own = np.where(known[own] == wanted, own, -1)
-        clusters, parts = Groups(self._table, self.rows.clusters), Groups(self._table, codes)
+        clusters, parts = (
+            GroupedRows(self._table, self.rows.clusters),
+            GroupedRows(self._table, codes),
+        )
         step = cohorts_at_once(self._table, 1)
         order = np.argsort(targets.clusters, kind="stable")
         starts = np.flatnonzero(np.diff(targets.clusters[order])) + 1

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from nearfit.models.base import Fitted
-from nearfit.models.local.gwr.problem import Problem
+from nearfit.models.local.gwr.problem import LocalDesign
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.blas import one_blas_thread
@@ -29,7 +29,7 @@ _HIGH_INFLATION = 10
 
 
 @dataclass(frozen=True, eq=False)
-class LocalFit(Fitted):
+class WindowedFit(Fitted):
     """``bandwidths`` has one entry a term; ``criterion`` is None if they were given.
 
     Public arrays have shape (n, terms), in the sample's order and the user's units.
@@ -55,8 +55,8 @@ class LocalFit(Fitted):
         """For each term, the number of independent tests that its local t-values amount to."""
 
     @cached_property
-    def problem(self) -> Problem:
-        return Problem(self.sample, self.kernel, self.adaptive)
+    def problem(self) -> LocalDesign:
+        return LocalDesign(self.sample, self.kernel, self.adaptive)
 
     @cached_property
     @one_blas_thread()

@@ -8,8 +8,8 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.base import Model
-from nearfit.models.local.gwr.fitted import Criterion, Kernel, LocalFit
-from nearfit.models.local.gwr.problem import Problem
+from nearfit.models.local.gwr.fitted import Criterion, Kernel, WindowedFit
+from nearfit.models.local.gwr.problem import LocalDesign
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.blas import one_blas_thread
@@ -20,7 +20,7 @@ from nearfit.space.lengths import check_length, check_length_setting, in_map_uni
 
 
 @dataclass(frozen=True, eq=False)
-class GWRFit(LocalFit):
+class GWRFit(WindowedFit):
     @property
     def bandwidth(self) -> float:
         return self.bandwidths[0]
@@ -49,7 +49,7 @@ class GWRFit(LocalFit):
 
 
 @dataclass(frozen=True, eq=False)
-class MGWRFit(LocalFit):
+class MGWRFit(WindowedFit):
     settled: bool = True
 
     @cached_property
@@ -111,13 +111,13 @@ class _Windowed(Model):
             )
         return float(min(bandwidth, sample.n))
 
-    def _counting_copies(self, once: LocalFit, sample: Sample) -> list[float]:
+    def _counting_copies(self, once: WindowedFit, sample: Sample) -> list[float]:
         """Windows as wide as those found on one of each twin, where no copy can reward a fit."""
         if not self.adaptive:
             return list(once.bandwidths)
         return [float(round(rows * sample.n / once.sample.n)) for rows in once.bandwidths]
 
-    def _criterion_for(self, problem: Problem) -> Criterion:
+    def _criterion_for(self, problem: LocalDesign) -> Criterion:
         return "cv" if problem.by_cv(self.criterion) else "aicc"
 
 
@@ -140,7 +140,7 @@ class GWR(_Windowed):
     @one_blas_thread()
     def fit(self, sample: Sample) -> GWRFit:
         sample = sample.of_full_rank()
-        problem, criterion = Problem(sample, self.kernel, self.adaptive), None
+        problem, criterion = LocalDesign(sample, self.kernel, self.adaptive), None
         if self.bandwidth is None and len(sample.copies):
             once = self.fit(sample.without_copies())
             criterion, bandwidth = once.criterion, self._counting_copies(once, sample)[0]
@@ -169,7 +169,7 @@ class MGWR(_Windowed):
     @one_blas_thread()
     def fit(self, sample: Sample) -> MGWRFit:
         sample = sample.of_full_rank()
-        problem = Problem(sample, self.kernel, self.adaptive)
+        problem = LocalDesign(sample, self.kernel, self.adaptive)
         criterion, settled = None, True
         if self.bandwidth is None and len(sample.copies):
             once = self.fit(sample.without_copies())

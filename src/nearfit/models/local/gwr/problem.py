@@ -17,7 +17,7 @@ from nearfit.space.locations import EARTH_RADIUS
 _MOST_PRODUCTS = 4e8
 
 
-class Problem:
+class LocalDesign:
     """``Z`` = X ``to_units``; ``beta`` and ``e`` are the least-squares fit of the outcome on it."""
 
     def __init__(self, sample: Sample, kernel: str, adaptive: bool) -> None:

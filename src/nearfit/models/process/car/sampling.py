@@ -12,7 +12,7 @@ from nearfit.models.process.car.model import CAR
 from nearfit.models.regression.counts.response import Response, read_response
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.canonical import inverse
-from nearfit.numerics.sampling.car_posterior import Posterior, Priors
+from nearfit.numerics.sampling.car_posterior import CARPosterior, Priors
 from nearfit.numerics.sampling.car_sampler import (
     CHAINS,
     Chains,
@@ -42,7 +42,7 @@ def fit_counts(model: CAR, sample: Sample) -> CountCARFit:
     announce("Preparing the prior")
     order = sample.order
     links = symmetric_graph(sample).matrix[order][:, order].sorted_indices()
-    posterior = Posterior(
+    posterior = CARPosterior(
         model.family,
         model.prior == "bym2",
         response.y[order],
@@ -120,7 +120,7 @@ def _not_converged(model: CAR, state: Convergence, room: bool) -> str:
 class _Draws:
     """One run's draws by name, each of shape (chains, draws)."""
 
-    def __init__(self, model: CAR, sample: Sample, posterior: Posterior, chains: Chains) -> None:
+    def __init__(self, model: CAR, sample: Sample, posterior: CARPosterior, chains: Chains) -> None:
         self.model, self.sample, self.posterior, self.chains = model, sample, posterior, chains
         first, k = posterior.parameters + 2, len(sample.names)
         head = np.array([chain[:, :first] for chain in chains.draws])

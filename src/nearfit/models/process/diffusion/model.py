@@ -11,7 +11,7 @@ from nearfit.models.base import Fitted, Model
 from nearfit.models.process.diffusion.beside import FixedEffects
 from nearfit.models.process.gp.models import GP
 from nearfit.models.process.temporal.over import Over, OverFit
-from nearfit.models.process.temporal.path import Path
+from nearfit.models.process.temporal.path import TimePath
 from nearfit.models.process.temporal.ruler import Measuring
 from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.presets import OLS
@@ -193,7 +193,7 @@ class DriftDiffusionFit(Fitted):
             details |= second.details() | self._beside(second)
             note = _BIAS_STAYS
             if self._on_time:
-                slope = Path(second.axes[:, 0]).slope(self.drift_residuals)
+                slope = TimePath(second.axes[:, 0]).slope(self.drift_residuals)
                 spatial[f"slope.{second.ruler.labels[0]}"] = slope
         return Summary(
             coefficients=coefficients,

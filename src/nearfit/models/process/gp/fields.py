@@ -9,7 +9,7 @@ from scipy import linalg
 
 from nearfit.errors import DataError
 from nearfit.models.process.gp.covariance import Covariance
-from nearfit.models.process.gp.likelihood import Columns, Regression
+from nearfit.models.process.gp.likelihood import GLS, Columns
 from nearfit.models.process.gp.search import SINGULAR
 from nearfit.models.process.gp.sites import sums_by
 from nearfit.numerics.arrays import Floats, Ints
@@ -45,9 +45,9 @@ class Field(ABC):
         return self.innovations(values)[0]
 
     @cached_property
-    def regression(self) -> Regression:
+    def regression(self) -> GLS:
         white, sd = self.innovations(self.columns.means)
-        fit = Regression.of(self.columns, white, sd, self.covariance.noise, np.ones(len(sd)))
+        fit = GLS.of(self.columns, white, sd, self.covariance.noise, np.ones(len(sd)))
         if fit is None:
             raise DataError(SINGULAR)
         return fit

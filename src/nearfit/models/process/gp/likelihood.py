@@ -64,7 +64,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
+class GLS:
     """Generalised least squares at one covariance, in units of the field's variance."""
 
     root: Floats  # the lower Cholesky factor of X' V^-1 X
@@ -78,7 +78,7 @@ class Regression:
     @classmethod
     def of(
         cls, columns: Columns, white: Floats, sd: Floats, noise: float, weights: Floats
-    ) -> "Regression | None":
+    ) -> "GLS | None":
         """From the standardised innovations of the columns; None if those are not numbers."""
         gram = (white.T * weights) @ white
         if columns.repeats:
@@ -111,7 +111,7 @@ class Regression:
 class Likelihood:
     """``at(range, smoothness, noise)`` fits the trend. ``weights`` are the conditionals'."""
 
-    at: Callable[[float, float, float], Regression | None]
+    at: Callable[[float, float, float], GLS | None]
     weights: Floats
     repeats: int
 
@@ -137,14 +137,14 @@ def exact_likelihood(columns: Columns) -> Likelihood:
     def pairs(range_: float, smoothness: float) -> Floats:
         return reader @ table(range_, smoothness).ravel()
 
-    def at(range_: float, smoothness: float, noise: float) -> Regression | None:
+    def at(range_: float, smoothness: float, noise: float) -> GLS | None:
         work[above] = pairs(range_, smoothness)
         work.flat[:: n + 1] = 1 + noise / columns.counts
         factor, failed = lapack.dpotrf(work.T, lower=1, clean=0, overwrite_a=1)
         if failed:
             return None
         white = lapack.dtrtrs(factor, columns.means, lower=1)[0]
-        return Regression.of(columns, white, factor.diagonal().copy(), noise, weights)
+        return GLS.of(columns, white, factor.diagonal().copy(), noise, weights)
 
     return Likelihood(at, weights, columns.repeats)
 
@@ -163,7 +163,7 @@ def vecchia_likelihood(columns: Columns, neighbours: int, most: int | None = Non
         rows, weights = np.sort(chosen), np.diff(edges)[np.argsort(chosen)].astype(float)
     targets, own, near = sites.points[rows], columns.means[rows], sites.earlier(neighbours)[rows]
 
-    def at(range_: float, smoothness: float, noise: float) -> Regression | None:
+    def at(range_: float, smoothness: float, noise: float) -> GLS | None:
         noises, known = noise / columns.counts, table(range_, smoothness)
         means, variances = conditionals(
             sites.points, noises, columns.means, targets, near, pieces, known
@@ -172,6 +172,6 @@ def vecchia_likelihood(columns: Columns, neighbours: int, most: int | None = Non
         if not (variances > 0).all():
             return None
         sd = np.sqrt(variances)
-        return Regression.of(columns, (own - means) / sd[:, None], sd, noise, weights)
+        return GLS.of(columns, (own - means) / sd[:, None], sd, noise, weights)
 
     return Likelihood(at, weights, columns.repeats)

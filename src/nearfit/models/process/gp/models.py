@@ -11,7 +11,7 @@ from nearfit.models.base import Model
 from nearfit.models.process.gp.covariance import Covariance
 from nearfit.models.process.gp.fitted import MOST_EXACT_SITES, MOST_NEIGHBOURS, FieldFit, columns_of
 from nearfit.models.process.gp.likelihood import Columns, exact_likelihood, vecchia_likelihood
-from nearfit.models.process.gp.search import Search
+from nearfit.models.process.gp.search import CovarianceSearch
 from nearfit.models.regression.gaussian import require_residual_variation
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.ranges import residual_variogram
@@ -112,7 +112,7 @@ class GP(FieldModel):
 
     def _fit(self, sample: Sample, columns: Columns, exact: bool) -> FieldFit:
         given = self._range_on(sample), self.smoothness, self.partial_sill, self.nugget
-        search, earlier = Search(columns.sites, *given), self.neighbours // 2
+        search, earlier = CovarianceSearch(columns.sites, *given), self.neighbours // 2
         whole = exact_likelihood(columns) if exact else vecchia_likelihood(columns, earlier)
         if exact or len(columns.sites) < 1.5 * _SAMPLED_CONDITIONALS:
             best = search.climb(whole, search.start(whole), _TOLERANCE)

@@ -15,7 +15,7 @@ from scipy.optimize import lsq_linear
 
 from nearfit.errors import DataError
 from nearfit.models.process.gp.covariance import LEAST_SHARE, Covariance
-from nearfit.models.process.gp.likelihood import Likelihood, Regression
+from nearfit.models.process.gp.likelihood import GLS, Likelihood
 from nearfit.models.process.gp.sites import Sites
 from nearfit.numerics.arrays import Floats, Ints
 
@@ -35,15 +35,15 @@ SINGULAR = (
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class SearchPoint:
     position: Floats
     covariance: Covariance
-    regression: Regression
+    regression: GLS
     loglik: float
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class CovarianceSearch:
     """Each parameter that is not None is held at its value."""
 
     sites: Sites
@@ -63,7 +63,7 @@ class Search:
         reaches = np.median(self.sites.gaps) / 2, _LONGEST_REACH * self.sites.extent
         return np.log([reaches, _SMOOTHNESS_BOUNDS, _NOISE_BOUNDS]).T
 
-    def trial(self, likelihood: Likelihood, position: Floats) -> Trial | None:
+    def trial(self, likelihood: Likelihood, position: Floats) -> SearchPoint | None:
         reach, smoothness, noise = np.exp(position).tolist()
         smoothness = self.smoothness or smoothness
         range_ = self.range or reach / (8 * smoothness) ** 0.5
@@ -75,9 +75,9 @@ class Search:
             return None
         sill = self.partial_sill or (self.nugget / noise if self.nugget else fit.squares / fit.df)
         found = Covariance("matern", range_, smoothness, sill, self.nugget or noise * sill)
-        return Trial(position, found, fit, fit.loglik(sill, restricted=True))
+        return SearchPoint(position, found, fit, fit.loglik(sill, restricted=True))
 
-    def start(self, likelihood: Likelihood) -> Trial:
+    def start(self, likelihood: Likelihood) -> SearchPoint:
         """The best of a coarse grid, since the likelihood may have several peaks."""
         reaches = np.geomspace(2 * np.median(self.sites.gaps), self.sites.extent, 4)
         shapes = _SHAPES if len(self.sites) <= _FEW_SITES else _SHAPES[:1]
@@ -88,8 +88,8 @@ class Search:
         return max(trials, key=lambda trial: trial.loglik)
 
     def climb(
-        self, likelihood: Likelihood, here: Trial, tolerance: float, steps: int = _MOST_STEPS
-    ) -> Trial:
+        self, likelihood: Likelihood, here: SearchPoint, tolerance: float, steps: int = _MOST_STEPS
+    ) -> SearchPoint:
         """Step uphill until less than ``tolerance`` of log-likelihood is in prospect."""
         free, radius = self.free, _WIDEST_STEP
         low, high = self.bounds[:, free]
@@ -117,7 +117,7 @@ class Search:
                     break
         return here
 
-    def _slopes(self, likelihood: Likelihood, here: Trial) -> tuple[Floats, Floats] | None:
+    def _slopes(self, likelihood: Likelihood, here: SearchPoint) -> tuple[Floats, Floats] | None:
         """The gradient and the information, by differences.
 
         A normal conditional of mean m and deviation s has information (dm dm' + 2 ds ds') / s^2.

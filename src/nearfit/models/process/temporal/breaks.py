@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearfit.models.process.temporal.path import Path, stretches
+from nearfit.models.process.temporal.path import TimePath, stretches
 from nearfit.numerics.arrays import Floats, Ints
 
 _MOST_CUTS = 1_000
@@ -29,7 +29,7 @@ def regime_columns(points: Floats, breaks: Floats, lines: bool) -> Floats:
 
 def find_breaks(times: Floats, values: Floats, lines: bool) -> Floats:
     """The first time of every regime but the first."""
-    path, codes = Path(times), stretches(times, _MOST_CUTS)
+    path, codes = TimePath(times), stretches(times, _MOST_CUTS)
     most = min(_MOST_BREAKS, len(path) // (_PERIODS_A_PARAMETER * (1 + lines)) - 1)
     if most < 1 or not np.ptp(values) > 0:
         return np.empty(0)

@@ -29,7 +29,7 @@ def stretches(times: Floats, most: int) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class _Fits:
+class _PathFits:
     """Generalised least squares under each covariance: log |V|, log |X'V^-1 X| and e'V^-1 e."""
 
     log_det: Floats
@@ -38,7 +38,7 @@ class _Fits:
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class TimePath:
     """``times`` has a value for each row."""
 
     times: Floats
@@ -70,7 +70,7 @@ class Path:
             found.append((vectors, np.maximum(values, 1e-12 * values[-1]) + noises[:, None]))
         return found
 
-    def _fits(self, design: Floats, values: Floats) -> _Fits:
+    def _fits(self, design: Floats, values: Floats) -> _PathFits:
         table = self._means(np.column_stack([design, values]))
 
         def each() -> Iterator[Floats]:
@@ -80,7 +80,7 @@ class Path:
                 logs = np.log(variances).sum(axis=1), np.log(sizes[:, :-1]).sum(axis=1)
                 yield np.array([*logs, sizes[:, -1]])
 
-        return _Fits(*np.hstack(list(each())))
+        return _PathFits(*np.hstack(list(each())))
 
     def deviance(self, design: Floats, values: Floats) -> float:
         """Minus twice the highest log-likelihood of a regression, up to a constant."""
