@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
-from nearfit.numerics.pair_sums import MOST_AXES, PairKernel, half_of_pair_sum
 from nearfit.numerics.threads import in_chunks
+from nearfit.numerics.windows.pair_sums import MOST_AXES, PairKernel, half_of_pair_sum
 from nearfit.space.knn import TIE
 from nearfit.space.locations import EARTH_RADIUS, Locations
 from nearfit.space.neighbours import nearest

@@ -1,4 +1,4 @@
-"""The compiled loops of :mod:`nearfit.numerics.pair_sums`."""
+"""The compiled loops of :mod:`nearfit.numerics.windows.pair_sums`."""
 
 import math
 

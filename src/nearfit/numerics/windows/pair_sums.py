@@ -33,7 +33,7 @@ class PairKernel:
 
 def half_of_pair_sum(values: Floats, points: Floats, times: Floats, window: PairKernel) -> Floats:
     """A matrix H, (k, k), for which H + H' is the sum over all i and j of w_ij v_i v_j'."""
-    from nearfit.numerics.pair_sums_kernels import COLUMNS, grow_tree, sum_later
+    from nearfit.numerics.windows.pair_sums_kernels import COLUMNS, grow_tree, sum_later
 
     n, k = values.shape
     events = np.zeros((n, MOST_AXES + 1))
