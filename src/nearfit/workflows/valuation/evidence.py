@@ -125,7 +125,9 @@ def gather(
     )
 
 
-def _held_out_logs(appraiser: Appraiser, tried: dict[str, trials.Trial]) -> tuple[str, Floats]:
+def _held_out_logs(
+    appraiser: Appraiser, tried: dict[str, trials.HeldOutValues]
+) -> tuple[str, Floats]:
     """For as many sales as costs no refit, a log value at its date that has not seen its parcel."""
     state, sample = appraiser.result.state, appraiser.result.sample
     assert isinstance(state, ValuerFit)
