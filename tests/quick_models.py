@@ -7,7 +7,8 @@ import numpy as np
 from support import scatter
 
 import nearfit as nf
-from nearfit.models.catalogue import MODELS, as_model
+from nearfit.models.catalogue import as_model
+from nearfit.models.registry import MODELS
 
 FORMULA = "y ~ a + b + kind"
 TRAINING = 240

@@ -75,7 +75,7 @@ def test_links_lead_somewhere(page):
 def test_the_reference_names_every_function_model_and_command():
     import nearfit as nf
     from nearfit.cli import _COMMANDS
-    from nearfit.models.catalogue import MODELS
+    from nearfit.models.registry import MODELS
 
     api, cli = ((ROOT / "docs" / page).read_text() for page in ("api.md", "cli.md"))
     assert set(re.findall(r"`nf\.(\w+)", api)) == set(nf.__all__)

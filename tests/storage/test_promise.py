@@ -7,7 +7,8 @@ import pytest
 from storage.saved_samples import FOLDER, SAMPLES, answers
 
 import nearfit as nf
-from nearfit.models.catalogue import MODELS, as_model
+from nearfit.models.catalogue import as_model
+from nearfit.models.registry import MODELS
 from nearfit.storage.migrations import VERSION, migrate
 from nearfit.storage.tags import TAGS, class_of, stored_fields, tag_of
 

@@ -73,7 +73,8 @@ def _has_flag(command: Command, key: str) -> bool:
 
 @cache
 def _is_setting(key: str) -> bool:
-    from nearfit.models.catalogue import MODELS, as_model
+    from nearfit.models.catalogue import as_model
+    from nearfit.models.registry import MODELS
     from nearfit.models.settings import field_types
 
     return any(key in field_types(type(as_model(name))) for name in MODELS)

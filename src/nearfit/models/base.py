@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from nearfit.errors import DataError
+from nearfit.models.registry import preset_for
 from nearfit.models.settings import check_fields
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Floats
@@ -173,9 +174,7 @@ class Model(ABC):
     @staticmethod
     def from_option(value: object) -> "Model":
         """A field that holds a model also takes its name, or a scikit-learn regressor."""
-        from nearfit.models.catalogue import as_model  # It is written in terms of this class.
-
-        return as_model(value)
+        return value if isinstance(value, Model) else preset_for(value)
 
     def columns(self) -> tuple[str, ...]:
         """Data columns the model needs beyond those in the formula."""

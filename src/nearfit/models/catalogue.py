@@ -1,64 +1,13 @@
-"""The models by name. A name stands for a preset specification."""
+"""From names and settings to specifications."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from nearfit.errors import DataError, suggestion
 from nearfit.models.base import Model
 from nearfit.models.settings import field_types
 
-# Modules are imported when a name is used, so one family never waits for another's libraries.
-MODELS: dict[str, str] = {
-    "ols": "regression.presets:OLS",
-    "slx": "regression.presets:SLX",
-    "lag": "regression.presets:Lag",
-    "error": "regression.presets:Error",
-    "durbin": "regression.presets:Durbin",
-    "durbin-error": "regression.presets:DurbinError",
-    "sac": "regression.presets:SAC",
-    "lag-iv": "regression.presets:LagIV",
-    "error-gmm": "regression.presets:ErrorGMM",
-    "sac-gmm": "regression.presets:SACGMM",
-    "lag-probit": "process.probit.model:LagProbit",
-    "panel": "regression.presets:Panel",
-    "panel-lag": "regression.presets:PanelLag",
-    "panel-error": "regression.presets:PanelError",
-    "panel-durbin": "regression.presets:PanelDurbin",
-    "poisson": "regression.presets:Poisson",
-    "negbin": "regression.presets:NegativeBinomial",
-    "binomial": "regression.presets:Binomial",
-    "car": "process.car.model:CAR",
-    "auto": "learners.auto.model:Auto",
-    "gwr": "local.gwr.models:GWR",
-    "mgwr": "local.gwr.models:MGWR",
-    "knn": "local.knn:KNN",
-    "local": "local.cohorts.model:Local",
-    "gp": "process.gp.models:GP",
-    "kriging": "process.gp.models:Kriging",
-    "rf": "learners.trees.forests:RandomForest",
-    "ert": "learners.trees.forests:ExtraTrees",
-    "ert-msl10": "learners.trees.forests:ExtraTreesLeaf10",
-    "ert-msl20": "learners.trees.forests:ExtraTreesLeaf20",
-    "ert-msl50": "learners.trees.forests:ExtraTreesLeaf50",
-    "ert-ne100": "learners.trees.forests:ExtraTrees100",
-    "ert-ne200": "learners.trees.forests:ExtraTrees200",
-    "gbr": "learners.trees.boosted:GradientBoosting",
-    "gbr-250-8": "learners.trees.boosted:DeepGradientBoosting",
-    "hgb": "learners.trees.boosted:HistogramBoosting",
-    "lightgbm": "learners.trees.boosted:LightGBM",
-    "xgboost": "learners.trees.boosted:XGBoost",
-    "lm": "learners.trees.baseline:Linear",
-    "featured": "learners.features.featured:Featured",
-    "stack": "learners.stack:Stack",
-    "drift-diffusion": "process.diffusion.model:DriftDiffusion",
-    "over": "process.temporal.over:Over",
-    "trend": "process.temporal.shapes:Trend",
-    "regimes": "process.temporal.shapes:Regimes",
-    "distance-lasso": "process.diffusion.distances:DistanceLasso",
-    "distance-lars": "process.diffusion.distances:DistanceLars",
-}
 _FAMILIES = {
     "poisson": "poisson",
     "negbin": "negbin",
@@ -69,20 +18,7 @@ _FAMILIES = {
 
 def as_model(model: Any) -> Model:
     """The specification for a name, a specification or a scikit-learn regressor."""
-    if isinstance(model, Model):
-        return model
-    if hasattr(model, "get_params"):
-        from nearfit.models.learners.regressor import Regressor
-
-        return Regressor(model)
-    name = str(model).strip().casefold().replace("_", "-")
-    if name not in MODELS:
-        raise DataError(
-            f"There is no model {model!r}.{suggestion(name, MODELS)} "
-            f"The models are {', '.join(MODELS)}."
-        )
-    module, attribute = MODELS[name].split(":")
-    return getattr(import_module(f"nearfit.models.{module}"), attribute)()
+    return Model.from_option(model)
 
 
 def specify(models: Iterable[str | Model], settings: Mapping[str, Any]) -> list[Model]:

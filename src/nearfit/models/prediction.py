@@ -1,29 +1,41 @@
 """The table that ``predict`` returns: a row for every input row."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from nearfit.errors import DataError
-from nearfit.models.base import Fitted
-from nearfit.models.spans import screened
+from nearfit.models.base import Fitted, Model
+from nearfit.models.spans import Spans, screened
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.resampling.conformal import Calibration, distance_to_data, tails
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.space.locations import Locations
 
-if TYPE_CHECKING:
-    from nearfit.models.result import Result
-
 # The mean of exp(error) is taken over this many equally likely errors.
 _SMEARING = (np.arange(64) + 0.5) / 64
 
 
+class Predictor(Protocol):
+    """What is read of a result. The last three are found only when they are asked for."""
+
+    @property
+    def model(self) -> Model: ...
+    @property
+    def state(self) -> Fitted: ...
+    @property
+    def spans(self) -> Spans: ...
+    @property
+    def calibration(self) -> Calibration: ...
+    @property
+    def reach(self) -> float | None: ...
+
+
 def prediction_table(
-    result: "Result",
+    result: Predictor,
     frame: pd.DataFrame,
     predict: Callable[[Targets], Prediction],
     level: float | None,

@@ -35,6 +35,11 @@ def check_fields(specification: Any) -> None:
             raise DataError(f"{name} must be {_describe(hint)}, not {value!r}.") from None
 
 
+def items_of(value: Any) -> Any:
+    """A list's items, which text gives with commas between."""
+    return [s.strip() for s in _ITEM_SEPARATOR.split(value)] if isinstance(value, str) else value
+
+
 def _convert(value: Any, hint: Any) -> Any:
     origin, arguments = get_origin(hint), get_args(hint)
     text = value.strip().casefold() if isinstance(value, str) else None
@@ -54,8 +59,7 @@ def _convert(value: Any, hint: Any) -> Any:
     if origin is Literal:
         return {option: option for option in arguments}[value if text is None else text]
     if origin is tuple:
-        items = value if text is None else [s.strip() for s in _ITEM_SEPARATOR.split(value)]
-        return tuple(_convert(item, arguments[0]) for item in items)
+        return tuple(_convert(item, arguments[0]) for item in items_of(value))
     if hasattr(hint, "from_option"):
         return hint.from_option(value)
     if hint is bool:

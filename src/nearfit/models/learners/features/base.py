@@ -115,14 +115,6 @@ class Feature(ABC):
     def __post_init__(self) -> None:
         check_fields(self)
 
-    @staticmethod
-    def from_option(value: object) -> "Feature":
-        from nearfit.models.learners.features.parse import (
-            as_feature,  # It is written in terms of this.
-        )
-
-        return as_feature(value)
-
     def columns(self) -> tuple[str, ...]:
         """Data columns that the feature reads."""
         return ()

@@ -1,5 +1,6 @@
 """Any model, with engineered features added to its formula."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -7,7 +8,9 @@ from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.learners.features.base import Feature, Learned, Query, Training
+from nearfit.models.learners.features.parse import as_feature
 from nearfit.models.learners.features.widen import free_names, widened_sample, widened_targets
+from nearfit.models.settings import items_of
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Prediction, Targets
@@ -31,6 +34,8 @@ class Featured(Model):
     features: tuple[Feature, ...] = _DEFAULT_FEATURES
 
     def __post_init__(self) -> None:
+        if isinstance(self.features, Iterable):
+            object.__setattr__(self, "features", tuple(map(as_feature, items_of(self.features))))
         super().__post_init__()
         if not self.features:
             raise DataError("Name some features, such as `features=rotated,neighbours`.")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from nearfit.models.process.car.graphs import OnSymmetricGraph
-from nearfit.models.process.car.model import CAR
+from nearfit.models.process.car.settings import CARSettings
 from nearfit.models.regression.counts.response import (
     CountPrediction,
     Response,
@@ -52,7 +52,7 @@ class CountCARFit(OnSymmetricGraph):
     part of each area's effect that its neighbours share in.
     """
 
-    model: CAR
+    model: CARSettings
     coefficients: dict[str, Quantity]
     spatial: dict[str, Quantity]
     convergence: Convergence

@@ -12,7 +12,7 @@ from scipy import sparse
 from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.process.car.graphs import OnSymmetricGraph, symmetric_graph
-from nearfit.models.process.car.model import CAR
+from nearfit.models.process.car.settings import CARSettings
 from nearfit.models.regression.gaussian import (
     gaussian_loglik,
     information_criteria,
@@ -70,7 +70,7 @@ def _system(sample: Sample, W: sparse.csr_array) -> SpatialSystem:
     return SpatialSystem(W, None if sample.places is None else sample.locations.xy)
 
 
-def fit_gaussian(model: CAR, sample: Sample) -> "GaussianCARFit":
+def fit_gaussian(model: CARSettings, sample: Sample) -> "GaussianCARFit":
     n, W = sample.n, symmetric_graph(sample).matrix
     if n <= len(sample.names) + 2:
         raise DataError(
@@ -112,7 +112,7 @@ def fit_gaussian(model: CAR, sample: Sample) -> "GaussianCARFit":
 class GaussianCARFit(OnSymmetricGraph):
     """``covariance`` is that of beta, which the information matrix sets apart from lambda."""
 
-    model: CAR
+    model: CARSettings
     beta: Floats
     covariance: Floats
     lam: float

@@ -8,7 +8,7 @@ from scipy import special
 from nearfit.errors import DataError
 from nearfit.models.process.car.counts import Convergence, CountCARFit
 from nearfit.models.process.car.graphs import symmetric_graph
-from nearfit.models.process.car.model import CAR
+from nearfit.models.process.car.settings import CARSettings
 from nearfit.models.regression.counts.response import Response, read_response
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.canonical import inverse
@@ -36,7 +36,7 @@ _ENDS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 _ROWS_AT_ONCE = 500
 
 
-def fit_counts(model: CAR, sample: Sample) -> CountCARFit:
+def fit_counts(model: CARSettings, sample: Sample) -> CountCARFit:
     response = read_response(sample, model.family, model.exposure, model.trials)
     _refuse_unfit(model, sample, response)
     announce("Preparing the prior")
@@ -77,7 +77,7 @@ def fit_counts(model: CAR, sample: Sample) -> CountCARFit:
     raise DataError(_not_converged(model, state, room=state.draws < longest))
 
 
-def _refuse_unfit(model: CAR, sample: Sample, response: Response) -> None:
+def _refuse_unfit(model: CARSettings, sample: Sample, response: Response) -> None:
     name = sample.design.encoder.outcome
     if response.fractional:
         raise DataError(
@@ -103,7 +103,7 @@ def _refuse_unfit(model: CAR, sample: Sample, response: Response) -> None:
         raise DataError(f"With {sample.n:,} rows, draws can be at most {most:,}.")
 
 
-def _not_converged(model: CAR, state: Convergence, room: bool) -> str:
+def _not_converged(model: CARSettings, state: Convergence, room: bool) -> str:
     other = "leroux" if model.prior == "bym2" else "bym2"
     longer = f"longer chains (`CAR(draws={2 * state.draws})`), " if room else ""
     return (
@@ -120,7 +120,9 @@ def _not_converged(model: CAR, state: Convergence, room: bool) -> str:
 class _Draws:
     """One run's draws by name, each of shape (chains, draws)."""
 
-    def __init__(self, model: CAR, sample: Sample, posterior: CARPosterior, chains: Chains) -> None:
+    def __init__(
+        self, model: CARSettings, sample: Sample, posterior: CARPosterior, chains: Chains
+    ) -> None:
         self.model, self.sample, self.posterior, self.chains = model, sample, posterior, chains
         first, k = posterior.parameters + 2, len(sample.names)
         head = np.array([chain[:, :first] for chain in chains.draws])

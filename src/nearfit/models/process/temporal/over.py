@@ -1,5 +1,6 @@
 """Any model, with time or another stand-in as its distance."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -69,6 +70,14 @@ def _likeliest_pace(ruler: Ruler, sample: Sample) -> float:
     return even * _PACE_FACTOR ** float(best.x)
 
 
+class Segmented(Fitted):
+    """A fit that may cut its one coordinate into regimes."""
+
+    @abstractmethod
+    def regimes(self) -> list[dict[str, float]]:
+        """Each has its ``first`` and ``last`` coordinate. Empty if none were looked for."""
+
+
 @dataclass(frozen=True, eq=False)
 class OverFit(Fitted):
     """The places of ``inner`` are the coordinates that ``ruler`` gives."""
@@ -132,16 +141,12 @@ class OverFit(Fitted):
 
     def details(self) -> dict[str, object]:
         """The axes, and any regimes in the user's own dates or units."""
-        from nearfit.models.process.temporal.shapes import (
-            ShapeFit,  # It is written in terms of Over.
-        )
-
         found: dict[str, object] = {"axes": self.ruler.labels}
-        if isinstance(self.inner, ShapeFit) and self.inner.breaks is not None:
+        if isinstance(self.inner, Segmented) and (regimes := self.inner.regimes()):
             named = self.ruler.time_at if self.ruler.timed else float
             found["regimes"] = [
                 regime | {end: named(regime[end]) for end in ("first", "last")}
-                for regime in self.inner.regimes()
+                for regime in regimes
             ]
         return found
 

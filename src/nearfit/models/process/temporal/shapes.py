@@ -9,7 +9,7 @@ import numpy as np
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.process.temporal.breaks import find_breaks, regime_columns
-from nearfit.models.process.temporal.over import Over
+from nearfit.models.process.temporal.over import Over, Segmented
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
@@ -71,7 +71,7 @@ def _columns(sample: Sample, places: Locations, breaks: Floats | None, lines: bo
 
 
 @dataclass(frozen=True, eq=False)
-class ShapeFit(Fitted):
+class ShapeFit(Segmented):
     """``weights`` go with `regime_columns`. ``breaks`` is None where none were looked for."""
 
     breaks: Floats | None
@@ -109,7 +109,8 @@ class ShapeFit(Fitted):
 
     def regimes(self) -> list[dict[str, float]]:
         """Each regime's ends and size, its mean above that of all rows, and any slope."""
-        assert self.breaks is not None
+        if self.breaks is None:
+            return []
         at, count = self.sample.locations.xy[:, 0], len(self.breaks) + 1
         regime, found = np.searchsorted(self.breaks, at, side="right"), []
         for i in range(count):
