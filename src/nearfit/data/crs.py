@@ -1,9 +1,16 @@
-"""Stand-ins for coordinates that have no registered reference system."""
+"""Stand-ins for unregistered reference systems, and a check on those that a file holds."""
+
+import re
 
 import numpy as np
 from pyproj import CRS
+from pyproj.crs import is_wkt
 
 from nearfit.numerics.arrays import Floats
+
+_GRID_PATH = re.compile(
+    r"(?:PARAMETERFILE|PROJ4_GRIDS|(?:grids|init|file|model)\s*=)[^\]]*[/\\]", re.I
+)
 
 
 def _flat(name: str) -> CRS:
@@ -32,3 +39,9 @@ def could_be_degrees(x: Floats, y: Floats) -> bool:
         return True
     narrow, wide = sorted(np.quantile(sizes, 0.95, axis=1, method="lower"))
     return bool(narrow <= 90 and wide <= 360)
+
+
+def check_crs(crs: str | None) -> None:
+    """PROJ opens the files that a reference system names, so none may name a folder."""
+    if crs is not None and (not is_wkt(crs) or _GRID_PATH.search(crs)):
+        raise ValueError("a reference system is not WKT, or names a path")

@@ -242,9 +242,9 @@ class Encoder:
                 {call: (float(a), float(b)) for call, (a, b) in state["moments"].items()},
                 frozenset(map(str, state["dates"])),
                 spellings,
-                tuple(Grouping.from_state(each, spellings) for each in state.get("effects", ())),
-                tuple(map(str, state.get("endogenous", ()))),
-                tuple(map(str, state.get("instrument_columns", ()))),
+                tuple(Grouping.from_state(each, spellings) for each in state["effects"]),
+                tuple(map(str, state["endogenous"])),
+                tuple(map(str, state["instrument_columns"])),
             )
             if encoder._is_consistent():
                 return encoder

@@ -6,14 +6,16 @@ import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
 from nearfit.errors import DataError
-from nearfit.storage.migrations import FORMAT, Manifest
 
+Manifest = dict[str, Any]
+
+FORMAT, VERSION = "nearfit-model", 2
 MANIFEST = "manifest.json"
 MAX_BYTES = 8 << 30
 MAX_MANIFEST_BYTES = 64 << 20

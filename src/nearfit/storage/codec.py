@@ -1,4 +1,4 @@
-"""Objects to and from a flat list of JSON records, in which each refers only to earlier ones."""
+"""Values to and from JSON. What may be shared is a record, which refers only to earlier ones."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,14 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from nearfit.errors import DataError
-from nearfit.space.locations import Locations
 from nearfit.storage import arrays, frames
 from nearfit.storage.archive import Archive, too_large
 from nearfit.storage.arrays import Members, Node
-from nearfit.storage.consistency import check_crs, check_parts, check_types
+from nearfit.storage.payloads import build, part_of, versions
 from nearfit.storage.scalars import read_scalar, unsaveable, write_scalar
-from nearfit.storage.tags import KEPT, TAGS, class_of, stored_fields, tag_of
 
 MAX_DEPTH = 32
 _LONG_TEXT = 4096
@@ -44,6 +41,8 @@ class Writer:
             return {"text": self.members.add(np.frombuffer(value.encode(), np.uint8))}
         if pd.api.types.is_scalar(value):
             return write_scalar(value)
+        if (found := part_of(type(value))) and found[1].inline:
+            return self._record(value)
         if id(value) not in self._seen:
             self.objects.append(self._record(self._stand_in(value)))
             self._seen[id(value)] = value, len(self.objects) - 1
@@ -62,12 +61,11 @@ class Writer:
         if isinstance(thing, pd.DataFrame):
             facts = self.value(thing.attrs.get("nearfit"))
             return frames.write_frame(thing, self.members) | {"facts": facts}
-        if (tag := tag_of(type(thing))) is None:
+        if (found := part_of(type(thing))) is None:
             self._name_the_culprit(thing)
             raise unsaveable(thing)
-        record = {"type": "object", "tag": tag, "fields": self._named(_fields_of(thing))}
-        kept = {name: vars(thing)[name] for name in KEPT.get(tag, ()) if name in vars(thing)}
-        return record | {"kept": self._named(kept)} if kept else record
+        label, part = found
+        return {"payload": label, **self._named(part.write(thing))}
 
     def _name_the_culprit(self, wrapper: Any) -> None:
         """Users know their own regressor's name, and not that of the class that holds it."""
@@ -76,20 +74,13 @@ class Writer:
                 raise unsaveable(part)
 
 
-def _fields_of(thing: Any) -> dict[str, Any]:
-    kind: type = type(thing)
-    if hasattr(kind, "from_state"):
-        return {"state": thing.to_state()}
-    # Centroids are not stored in the place of coordinates that were never given.
-    renamed = {"xy": "given_xy"} if kind is Locations else {}
-    return {name: getattr(thing, renamed.get(name, name)) for name in stored_fields(kind)}
-
-
 class Reader:
     """Builds ``objects`` from their records. A fault in the file raises a built-in error."""
 
-    def __init__(self, archive: Archive, records: list[Node]) -> None:
-        self._archive = archive
+    def __init__(
+        self, archive: Archive, records: list[Node], written: dict[str, int] | None = None
+    ) -> None:
+        self._archive, self._versions = archive, versions() if written is None else written
         self.objects: list[Any] = []
         for record in records:
             self.objects.append(self._build(record))
@@ -100,6 +91,8 @@ class Reader:
         match node:
             case list():
                 return tuple(self.value(item, depth + 1) for item in node)
+            case {"payload": str(label), **fields}:
+                return build(label, self.value({"dict": fields}, depth), self._versions)
             case {"ref": int(position)} if 0 <= position < len(self.objects):
                 return self.objects[position]
             case {"dict": dict(items)}:
@@ -111,9 +104,9 @@ class Reader:
         return read_scalar(node)
 
     def _build(self, record: Node) -> Any:
+        if "payload" in record:
+            return self.value(record)
         match record["type"]:
-            case "object":
-                return self._construct(record)
             case "sparse":
                 return arrays.read_sparse(record, self._archive)
             case "index":
@@ -123,25 +116,3 @@ class Reader:
                 frame.attrs = {} if facts is None else {"nearfit": dict(facts)}
                 return frame
         return arrays.read_array(record, self._archive)
-
-    def _construct(self, record: Node) -> Any:
-        tag = record["tag"]
-        if tag not in TAGS:
-            raise _unknown(f"tag {tag!r}")
-        kind: Any = class_of(tag)
-        fields, kept = (self.value({"dict": record.get(part, {})}) for part in ("fields", "kept"))
-        for name in (fields.keys() - stored_fields(kind)) | (kept.keys() - KEPT.get(tag, ())):
-            raise _unknown(f"field {name!r} of {tag!r}")
-        check_types(kind, fields | kept)
-        if kind is Locations:
-            check_crs(fields.get("crs"))
-            check_crs(fields.get("polygon_crs"))
-        thing = getattr(kind, "from_state", kind)(**fields)
-        if kept:
-            vars(thing).update(kept)
-        check_parts(thing)
-        return thing
-
-
-def _unknown(what: str) -> DataError:
-    return DataError(f"It holds the unknown {what}, perhaps from a newer nearfit. Try upgrading.")

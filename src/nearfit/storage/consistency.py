@@ -1,6 +1,5 @@
 """Checks that what was read is what its class declares, and that its parts fit together."""
 
-import re
 import types
 from collections.abc import Mapping
 from functools import cache
@@ -8,9 +7,9 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 import shapely
-from pyproj.crs import is_wkt
 
 from nearfit.data.cells import recorded
+from nearfit.data.crs import check_crs
 from nearfit.data.design import Design
 from nearfit.resampling.sample import Sample, Setting
 from nearfit.space.graph import Graph
@@ -18,13 +17,11 @@ from nearfit.space.locations import Locations
 from nearfit.space.recipes import Recipe, as_recipe
 from nearfit.storage.arrays import within
 
-_GRID_PATH = re.compile(
-    r"(?:PARAMETERFILE|PROJ4_GRIDS|(?:grids|init|file|model)\s*=)[^\]]*[/\\]", re.I
-)
-
 
 def check_types(kind: type, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
+        if kind is Locations and name in ("crs", "polygon_crs"):
+            check_crs(value)  # before the constructor can hand it to PROJ
         if not _conforms(value, _hint(kind, name)):
             raise ValueError(f"{kind.__name__}.{name} cannot be this {type(value).__name__}")
 
@@ -63,12 +60,6 @@ def _conforms(value: Any, hint: Any) -> bool:
     if isinstance(value, tuple) and origin is tuple and arguments[-1] is not Ellipsis:
         return len(value) == len(arguments) and all(map(_conforms, value, arguments))
     return not isinstance(value, tuple | list) or all(_conforms(v, arguments[0]) for v in value)
-
-
-def check_crs(crs: Any) -> None:
-    """PROJ opens the files that a reference system names, so none may name a folder."""
-    if crs is not None and (not is_wkt(crs) or _GRID_PATH.search(crs)):
-        raise ValueError("a reference system is not WKT, or names a path")
 
 
 def check_parts(thing: Any) -> None:

@@ -2,9 +2,9 @@
 
 import zipfile
 import zlib
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pyproj.exceptions import CRSError
 from shapely.errors import ShapelyError
@@ -16,11 +16,10 @@ from nearfit.data.write import atomic_path, check_writable
 from nearfit.errors import DataError
 from nearfit.models.result import Result
 from nearfit.space.graph import Graph
-from nearfit.storage.archive import Archive, too_large, write_archive
+from nearfit.storage.archive import FORMAT, VERSION, Archive, Manifest, too_large, write_archive
 from nearfit.storage.codec import MAX_DEPTH, Reader, Writer
-from nearfit.storage.migrations import FORMAT, VERSION, migrate
 from nearfit.storage.needed import Needed
-from nearfit.storage.tags import KEPT
+from nearfit.storage.payloads import PAYLOADS, versions
 
 # What a file with the wrong thing in any place makes the libraries that read it raise.
 _DAMAGE = (
@@ -34,14 +33,13 @@ def save(result: Result, path: str | PathLike[str]) -> None:
     check_writable(path)
     try:
         Writer().value(result.model)  # A refusal should not wait for the work below.
-        for name in KEPT["result"]:
-            with suppress(DataError):  # What cannot be had now is refused alike after loading.
-                getattr(result, name)
+        PAYLOADS["answers"].parts["result"].work_out(result)
         writer = Writer(Needed(result))
         manifest = {
             "format": FORMAT,
             "version": VERSION,
             "written_by": f"nearfit {nearfit.__version__}",
+            "payloads": versions(),
             "holdings": holdings(result),
             "root": writer.value(result),
             "objects": writer.objects,
@@ -70,8 +68,7 @@ def _read(path: Path) -> Result:
     with path.open("rb") as file:
         try:
             archive = Archive(file)
-            manifest = migrate(archive.manifest())
-            result = Reader(archive, manifest["objects"]).value(manifest["root"])
+            result = _root(archive, archive.manifest())
             if not isinstance(result, Result):
                 raise ValueError("it holds no fitted model")
             return result
@@ -84,6 +81,22 @@ def _read(path: Path) -> Result:
             raise DataError(
                 f"It is damaged: {cause[:200].rstrip('.')}. Copy or save it again."
             ) from None
+
+
+def _root(archive: Archive, manifest: Manifest) -> Any:
+    version = manifest["version"]
+    if type(version) is not int or version < 1:
+        raise ValueError("its version is not a number from 1")
+    if version > VERSION:
+        raise DataError(
+            f"It comes from a newer nearfit (format version {version}; this release reads up to "
+            f"{VERSION}). Upgrade nearfit to open it."
+        )
+    if version == 1:
+        from nearfit.storage import format1  # Newer files do not wait for what it imports.
+
+        return format1.read(archive, manifest)
+    return Reader(archive, manifest["objects"], manifest["payloads"]).value(manifest["root"])
 
 
 def holdings(result: Result) -> str:

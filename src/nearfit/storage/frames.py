@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nearfit.data.crs import check_crs
 from nearfit.data.places import has_geometry
 from nearfit.storage.archive import Archive
 from nearfit.storage.arrays import Members, Node, read_array, write_array
-from nearfit.storage.consistency import check_crs
 from nearfit.storage.scalars import read_scalar, write_scalar
 
 _NULLABLE = {

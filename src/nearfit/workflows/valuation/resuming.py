@@ -15,10 +15,9 @@ from nearfit.errors import DataError
 from nearfit.models.result import Result
 from nearfit.models.value.model import Valuer
 from nearfit.resampling.sample import Sample
-from nearfit.storage.archive import Archive, write_archive
+from nearfit.storage.archive import FORMAT, VERSION, Archive, write_archive
 from nearfit.storage.codec import Reader, Writer
 from nearfit.storage.files import _DAMAGE
-from nearfit.storage.migrations import FORMAT, VERSION
 from nearfit.storage.needed import Needed
 from nearfit.workflows.valuation.appraiser import Appraiser, Terms
 

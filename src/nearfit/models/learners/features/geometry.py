@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 from scipy.cluster.vq import vq
 
+from nearfit.data.crs import check_crs
 from nearfit.errors import DataError
 from nearfit.models.learners.features.base import Feature, Learned, Query, Training
 from nearfit.numerics.arrays import Floats
@@ -147,8 +148,6 @@ class Distance(Feature, Learned):
         return moved
 
     def check(self) -> None:
-        from nearfit.storage.consistency import check_crs
-
         check_crs(self.crs)
         if self.shapes.ndim != 1 or not shapely.is_geometry(self.shapes).all():
             raise ValueError("its distances are not to shapes")

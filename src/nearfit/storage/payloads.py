@@ -1,0 +1,258 @@
+"""All that a saved model can hold. docs/saved-models.md says how to add to it."""
+
+from functools import cache
+from typing import Any
+
+from nearfit.models.registry import MODELS
+from nearfit.storage.parts import Named, Part, Payload, Values, unknown
+
+
+def _estimator(home: str, fields: str = "", **added: Any) -> Part:
+    return Part(
+        f"models.regression.{home}",
+        f"sample model regressors beta sigma2 rhos lambda=lam background gamma views {fields}",
+        added=added,
+        kept="covariance",
+        settled=True,
+        fits=_covariance_fits,
+    )
+
+
+def _covariance_fits(fit: Any) -> bool:
+    return "covariance" not in vars(fit) or fit.covariance.shape == (len(fit.values),) * 2
+
+
+# What the user asked for. A model in the catalogue needs no line here.
+_SPECIFICATION = {
+    **{name: Named(f"models.{home}") for name, home in MODELS.items()},
+    "value": Named("models.value.model:Valuer"),
+    "regional": Named("models.value.regional:Regional"),
+    "lag-matrix": Part("models.regression.matrices:LagMatrix", "name weights"),
+    "rotated": Part("models.learners.features.geometry:Rotated", "count"),
+    "centres": Part("models.learners.features.geometry:Centres", "count"),
+    "distance-to": Part("models.learners.features.geometry:Distance", "shapes crs label"),
+    "density": Part("models.learners.features.neighbours:Density", "scales"),
+    "neighbour-features": Part("models.learners.features.neighbours:Neighbours", "scales traits"),
+    "target": Part("models.learners.features.target:Target", "column"),
+}
+
+# The training rows, their places and their weights.
+_ROWS = {
+    "table": Part(
+        "resampling.sample:Sample",
+        "source places design setting is_fold wide twins",
+        kept="graph times",
+    ),
+    "options": Part(
+        "resampling.sample:Setting", "weights scaling islands id weights_id time seed panel"
+    ),
+    "design": Part(
+        "data.design:Design",
+        "y X names offset rows dropped notes encoder instruments instrument_names groups",
+    ),
+    "formula": Part("data.encoder:Encoder", "state"),
+    "times": Part("data.dates:Times", "values is_date"),
+    "locations": Part(
+        "space.locations:Locations",
+        "xy metric polygons crs polygon_crs",
+        sources={"xy": "given_xy"},
+    ),
+    "graph": Part(
+        "space.graph:Graph", "raw ids scaling label recipe notes keyed_by id_column index locations"
+    ),
+    "recipe": Part(
+        "space.recipes:Recipe", "kind k distance power kernel order lower source scaling islands"
+    ),
+}
+
+# Every regression holds the same point, and an estimator adds what only it needs.
+_REGRESSION = {
+    "least-squares": _estimator("estimators.least_squares:LeastSquaresFit", "penalty"),
+    "two-stage": _estimator("estimators.two_stage:TwoStageFit"),
+    "moments": _estimator("estimators.moments:MomentsFit"),
+    "likelihood": _estimator(
+        "estimators.likelihood:LikelihoodFit", "loglik null_loglik approximation"
+    ),
+    "generalised": _estimator(
+        "estimators.generalised:GeneralisedFit", "penalty theta absorbed_levels"
+    ),
+    "penalised": _estimator(
+        "penalised.fitted:PenalisedFit", "strength strengths rmse relaxed approximation"
+    ),
+    "terms": Part("models.regression.regressors:Regressors", "own lagged notes matrices through"),
+    "filter": Part(
+        "models.regression.filters.background:Background",
+        "kept surface means vectors penalised orthogonal",
+    ),
+    "polynomial": Part("models.regression.filters.surfaces:Polynomial", "low high degree"),
+    "spline": Part("models.regression.filters.surfaces:TensorSpline", "across up"),
+    "probit": Part("models.process.probit.model:ProbitFit", "sample regressors posterior"),
+    "posterior": Part("models.process.probit.sampler:Posterior", "draws latent latents rhat ess"),
+}
+
+# Processes over space or time.
+_FIELD = {
+    "process": Part(
+        "models.process.gp.fitted:FieldFit",
+        "sample covariance exact neighbours estimated notes calibrated",
+    ),
+    "covariance": Part(
+        "models.process.gp.covariance:Covariance", "kind range smoothness partial_sill nugget"
+    ),
+    "gaussian-car": Part(
+        "models.process.car.gaussian:GaussianCARFit",
+        "sample model beta covariance lambda=lam sigma2 loglik null_loglik approximation",
+    ),
+    "count-car": Part(
+        "models.process.car.counts:CountCARFit",
+        "sample model coefficients spatial convergence areas beta sigma mixing theta field",
+    ),
+    "convergence": Part(
+        "models.process.car.counts:Convergence",
+        "draws runs divergences rhat ess_bulk ess_tail slowest by_parameter",
+    ),
+    "distances": Part(
+        "models.process.diffusion.distances:DistanceFit", "sample beta landmarks slopes penalty"
+    ),
+    "shape": Part("models.process.temporal.shapes:ShapeFit", "sample breaks lines beta weights"),
+}
+
+# Trees as arrays of nodes, whichever library grew them.
+_TREES = {
+    "fit": Part("models.learners.trees.fitted:TreesFit", "sample model ensemble out_of_bag"),
+    "ensemble": Part(
+        "models.learners.trees.ensemble:Ensemble",
+        "trees column number child blank_right gains base scale single standard",
+    ),
+    "baseline": Part(
+        "models.learners.trees.baseline:LinearBaselineFit", "sample model intercept slopes"
+    ),
+}
+
+# Models that fit afresh around each place.
+_LOCAL = {
+    "gwr": Part("models.local.gwr.models:GWRFit", "sample kernel adaptive criterion bandwidths"),
+    "mgwr": Part(
+        "models.local.gwr.models:MGWRFit", "sample kernel adaptive criterion bandwidths settled"
+    ),
+    "knn": Part("models.local.knn:KNNFit", "sample model k place"),
+    "cohorts": Part(
+        "models.local.cohorts.model:LocalFit", "sample model centres penalty second_level"
+    ),
+    "penalty": Part("numerics.windows.cohorts:Penalty", "slopes level lasso"),
+}
+
+# Models that are made of other models.
+_COMPOSITE = {
+    "stack": Part("models.learners.stack:StackFit", "sample model weights parts held_out blended"),
+    "featured": Part(
+        "models.learners.features.featured:FeaturedFit", "sample model training learned names part"
+    ),
+    "training": Part("models.learners.features.base:Training", "sample fold"),
+    "centres": Part("models.learners.features.geometry:FoundCentres", "centres"),
+    "neighbour-means": Part(
+        "models.learners.features.neighbours:Neighbourhoods", "feature centre spread slopes"
+    ),
+    "target-encoding": Part("models.learners.features.target:Encoding", "column levels effects"),
+    "drift-diffusion": Part(
+        "models.process.diffusion.model:DriftDiffusionFit",
+        "sample model drift diffusion",
+        kept="residuals",
+        settled=True,
+        fits=lambda fit: "residuals" not in vars(fit) or fit.residuals.shape == (fit.sample.n,),
+    ),
+    "over": Part("models.process.temporal.over:OverFit", "sample ruler inner"),
+    "ruler": Part(
+        "models.process.temporal.ruler:Ruler", "on_map centres columns start is_date scales"
+    ),
+    "auto": Part(
+        "models.learners.auto.model:AutoFit", "sample members blend fitted calibration scores"
+    ),
+    "blend": Part("models.learners.auto.blend:Blend", "names near far start end"),
+    "members": Part(
+        "models.learners.auto.members:Members", "sample linear traits surroundings boosted networks"
+    ),
+    "networks": Part("models.learners.auto.network:Networks", "scaler layers low high"),
+    "comparables": Part("models.learners.auto.surroundings:Rows", "places X worth units"),
+    "surroundings": Part(
+        "models.learners.auto.surroundings:Surroundings",
+        "rows y chosen scaler trend cohort radius similarity",
+    ),
+    "traits": Part("models.learners.auto.traits:Traits", "ensembles chosen"),
+    "ridge": Part("models.learners.auto.traits:Ridge", "scaler level slopes"),
+    "scaler": Part("models.learners.auto.traits:Scaler", "low high centre spread"),
+    "similarity": Part("numerics.fields.similarity:Similarity", "inverse_squares heights linear"),
+    "value": Part("models.value.model:ValuerFit", "sample model index flags time_name part"),
+    "price-index": Part("models.value.index:PriceIndex", "overall regions latest"),
+    "price-path": Part("models.value.index:Path", "periods sizes"),
+    "price-periods": Part("models.value.index:Periods", "times means variances counts"),
+    "regional": Part(
+        "models.value.regional:RegionalFit", "sample model tiling rows parts calibration"
+    ),
+    "tiling": Part("models.value.regional:Tiling", "axes bands sides"),
+}
+
+# What was found before saving, so that later code cannot give other answers.
+_ANSWERS = {
+    "result": Part(
+        "models.result:Result",
+        "specification=model fit=state",
+        kept="summary=summarised diagnostics calibration reach spans",
+        inline=True,
+    ),
+    "summary": Part(
+        "models.summary:Summary", "coefficients spatial fit impacts details notes", inline=True
+    ),
+    "diagnostics": Part(
+        "models.summary:Diagnostics", "tests vif effects decisive notes", inline=True
+    ),
+    "quantity": Part("stats.inference:Quantity", "estimate se p low high", inline=True),
+    "test": Part("stats.inference:Test", "statistic p null df expected variance z", inline=True),
+    "impact": Part("models.summary:Impact", "direct indirect total", inline=True),
+    "decisive-row": Part("models.summary:DecisiveRow", "row without", inline=True),
+    "calibration": Part("resampling.conformal:Calibration", "difficulty edges scores"),
+    "timed-calibration": Part("models.value.model:TimedCalibration", "difficulty edges scores fit"),
+    "difficulty": Part(
+        "resampling.conformal:Difficulty", "places sizes predictions unit_distance slopes low high"
+    ),
+}
+
+PAYLOADS = {
+    "specification": Payload(_SPECIFICATION),
+    "rows": Payload(_ROWS),
+    "regression": Payload(_REGRESSION),
+    "field": Payload(_FIELD),
+    "trees": Payload(_TREES),
+    "local": Payload(_LOCAL),
+    "composite": Payload(_COMPOSITE),
+    "answers": Payload(_ANSWERS),
+}
+
+
+def versions() -> dict[str, int]:
+    return {name: payload.version for name, payload in PAYLOADS.items()}
+
+
+@cache
+def part_of(kind: type) -> tuple[str, Part] | None:
+    """A class's name in a file, such as ``regression/likelihood``, and its declaration."""
+    home = f"{kind.__module__}:{kind.__qualname__}"
+    for group, payload in PAYLOADS.items():
+        for name, part in payload.parts.items():
+            if f"nearfit.{part.home}" == home:
+                return f"{group}/{name}", part
+    return None
+
+
+def build(label: str, values: Values, written: dict[str, int]) -> Any:
+    """The part called ``label``, from a file whose payloads have the versions ``written``."""
+    group, _, name = label.partition("/")
+    if (payload := PAYLOADS.get(group)) is None:
+        raise unknown(f"payload {label!r}")
+    if not 1 <= written[group] <= payload.version:
+        raise unknown(f"version {written[group]} of the payload {group!r}")
+    for upgrade in payload.upgrades[written[group] - 1 :]:
+        name, values = upgrade(name, values)
+    if name not in payload.parts:
+        raise unknown(f"payload {label!r}")
+    return payload.parts[name].read(label, values)
