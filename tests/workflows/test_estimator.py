@@ -5,10 +5,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -34,8 +37,14 @@ def directly(rows, train, test, model="lag", **options):
 
 
 def refused(estimator):
-    exact = {"check_regressors_no_decision_function": "Its y is a column of X, which OLS refuses."}
-    return exact if estimator.model == "ols" else {}
+    exact = (
+        "regressors_no_decision_function",
+        "sample_weights_shape",
+        "sample_weights_not_overwritten",
+    )
+    wide = {"check_sample_weight_equivalence_on_dense_data": "It has more terms than rows."}
+    reason = "Its y is an exact function of X, which OLS refuses."
+    return wide | {f"check_{name}": reason for name in exact if estimator.model == "ols"}
 
 
 @parametrize_with_checks(
@@ -98,3 +107,52 @@ def test_defined_columns_need_not_bring_their_sources(rows):
 def test_bad_parameters_are_named(rows, params, message):
     with pytest.raises(nf.DataError, match=message):
         nf.Estimator().set_params(**params).fit(rows[COLUMNS], rows.price)
+
+
+WEIGHTS = np.random.default_rng(1).integers(0, 5, 150).astype(float)
+
+
+@pytest.mark.parametrize("formula", [None, "."])
+@pytest.mark.parametrize("model", ["ols", LinearRegression()])
+def test_sample_weight_gives_weighted_least_squares(rows, model, formula):
+    X, y = rows[["a", "b"]], rows.price
+    own = nf.Estimator(model, formula).fit(X, y, sample_weight=WEIGHTS)
+    peer = LinearRegression().fit(X, y, sample_weight=WEIGHTS).predict(X)
+    np.testing.assert_allclose(own.predict(X), peer)
+    assert own.score(X, y, WEIGHTS) == pytest.approx(r2_score(y, peer, sample_weight=WEIGHTS))
+
+
+def test_sample_weight_is_routed_to_each_fold(rows):
+    with config_context(enable_metadata_routing=True):
+        last = nf.Estimator("error", **PLACE).set_fit_request(sample_weight=True)
+        pipeline, params = make_pipeline("passthrough", last), {"sample_weight": WEIGHTS + 1}
+        predicted = cross_val_predict(pipeline, rows[COLUMNS], rows.price, cv=2, params=params)
+    for train, test in KFold(2).split(rows):
+        known = rows.assign(w=WEIGHTS + 1).iloc[train]
+        result = nf.fit("price ~ a + b", known, "error", case_weights="w", **PLACE)
+        expected = result.predict(rows.iloc[test], level=None)["prediction"]
+        np.testing.assert_allclose(predicted[test], expected, rtol=0.0, atol=1e-8)
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_sample_weight_reaches_the_end_of_a_users_pipeline(rows, routed):
+    X, y = rows[["a", "b"]], rows.price
+    with config_context(enable_metadata_routing=routed):
+        last = Ridge().set_fit_request(sample_weight=True) if routed else Ridge()
+        own = nf.Estimator(make_pipeline("passthrough", last)).fit(X, y, WEIGHTS)
+    np.testing.assert_allclose(own.predict(X), Ridge().fit(X, y, WEIGHTS).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("model", "weights", "message"),
+    [
+        ("knn", WEIGHTS, "knn model has no case weights"),
+        (KNeighborsRegressor(), WEIGHTS, "KNeighborsRegressor takes no sample_weight"),
+        (nf.OLS(case_weights="a"), WEIGHTS, "only one"),
+        ("ols", WEIGHTS - 1, "not negative"),
+        ("ols", WEIGHTS[1:], "each of 150 rows"),
+    ],
+)
+def test_weights_that_cannot_be_used_are_refused(rows, model, weights, message):
+    with pytest.raises(nf.DataError, match=message):
+        nf.Estimator(model, **PLACE).fit(rows[COLUMNS], rows.price, weights)

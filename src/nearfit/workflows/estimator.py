@@ -4,6 +4,7 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
@@ -21,6 +22,7 @@ from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.catalogue import specify
 from nearfit.models.newdata import has
+from nearfit.models.settings import field_types
 from nearfit.numerics.arrays import Floats
 from nearfit.space.recipes import as_recipe
 from nearfit.workflows.fitting import fit
@@ -76,14 +78,18 @@ class Estimator(RegressorMixin, BaseEstimator):
         super().set_params(**params)
         for key, value in nested.items():
             field = key.removeprefix(_NESTED)
-            if hasattr(self.model, "get_params") and field != "coordinates":
+            if hasattr(self.model, "get_params") and field not in ("coordinates", "case_weights"):
                 super().set_params(**{key: value})
             else:
                 self.settings = {**(self.settings or {}), field: value}
         return self
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to ``y``, which is matched to the rows of ``X`` by position."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to ``y``, which is matched to the rows of ``X`` by position.
+
+        So is ``sample_weight``, which becomes the model's ``case_weights``. A row of weight 0 is
+        left out.
+        """
         if self.formula is not None and "~" in self.formula.partition("|")[0]:
             raise DataError("formula takes the right side alone, like 'a + log(b)'; y is the left.")
         (model,) = specify([self.model], self.settings or {})
@@ -94,10 +100,13 @@ class Estimator(RegressorMixin, BaseEstimator):
         frame = read(table, coords=self._coords(table), crs=self.crs)
         given = getattr(y, "name", None)
         terms = self.formula or self._other_columns(frame, model, given)
-        outcome = given if isinstance(given, str) and given.isidentifier() else "y"
-        while cells.folded(outcome) in map(cells.folded, frame.columns):
-            outcome += "_"
+        named = isinstance(given, str) and given.isidentifier()
+        outcome = _free_name(frame, str(given) if named else "y")
         frame[outcome] = values
+        if sample_weight is not None:
+            column = _free_name(frame, "sample_weight")
+            model = _weighted(model, column)
+            frame[column] = _case_weights(sample_weight, len(frame))
         options = {name: getattr(self, name) for name in SETTING_OPTIONS}
         self.result_ = fit(f"`{outcome}` ~ {terms}", frame, model, **options)
         return self
@@ -160,3 +169,31 @@ class Estimator(RegressorMixin, BaseEstimator):
             if dtype.name != "geometry" and name != outcome and name not in taken
         ]
         return " + ".join(terms) or "1"
+
+
+def _free_name(frame: pd.DataFrame, name: str) -> str:
+    while cells.folded(name) in map(cells.folded, frame.columns):
+        name += "_"
+    return name
+
+
+def _weighted(model: Any, column: str) -> Model:
+    kind: type = type(model)
+    if "case_weights" not in field_types(kind):
+        raise DataError(
+            f"A {model.name} model has no case weights, so it takes no sample_weight. "
+            "Leave it out, or choose a regression or a scikit-learn regressor."
+        )
+    if model.case_weights is not None:
+        raise DataError("sample_weight and case_weights both weigh the rows. Give only one.")
+    return replace(model, case_weights=column)
+
+
+def _case_weights(sample_weight: Any, n: int) -> Floats:
+    """Zeros become blanks, whose rows are dropped in a way that any kind of weights follows."""
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape not in ((), (n,)):
+        raise DataError(f"sample_weight needs a number for each of {n} rows, not {weights.shape}.")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise DataError("sample_weight must be finite and not negative, and not all zero.")
+    return np.where(weights > 0, weights, np.full(n, np.nan))

@@ -2,12 +2,14 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
+from nearfit.models.regression.gaussian import read_case_weights
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.threads import importing
@@ -62,6 +64,7 @@ class Regressor(Model):
     estimator: Any
     _: KW_ONLY
     coordinates: bool = True
+    case_weights: str | None = None
 
     def __post_init__(self) -> None:
         with importing:
@@ -78,6 +81,8 @@ class Regressor(Model):
             )
         # Intervals refit the model later, by when its owner may have changed the original.
         object.__setattr__(self, "estimator", clone(given))
+        if self.case_weights and not _takes_weights(_steps(given)[-1]):
+            raise DataError(f"{self.name} takes no sample_weight, so it has no `case_weights=`.")
 
     @property
     def name(self) -> str:
@@ -100,6 +105,9 @@ class Regressor(Model):
                 break
         return True
 
+    def columns(self) -> tuple[str, ...]:
+        return (self.case_weights,) if self.case_weights else ()
+
     def fit(self, sample: Sample) -> "RegressorFit":
         with importing:
             from sklearn.base import clone
@@ -112,7 +120,9 @@ class Regressor(Model):
             if key.rpartition("__")[2] == "random_state" and value is None
         ]
         estimator.set_params(**dict.fromkeys(unset, sample.setting.seed))
-        estimator.fit(X, sample.y - sample.offset)
+        weights = read_case_weights(sample, self.case_weights)
+        weighted = {} if weights is None else {_weights_keyword(estimator): weights}
+        estimator.fit(X, sample.y - sample.offset, **weighted)
         return RegressorFit(sample, self, estimator)
 
 
@@ -141,6 +151,23 @@ class RegressorFit(Fitted):
     def _learned(self, targets: Targets | None) -> Floats:
         X = features(self.sample, targets, self.model.coordinates)
         return np.asarray(self.estimator.predict(X), dtype=float).reshape(len(X))
+
+
+def _takes_weights(estimator: Any) -> bool:
+    """By name, or among the keywords that a search or another wrapper hands on."""
+    parameters = signature(estimator.fit).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+
+
+def _weights_keyword(estimator: Any) -> str:
+    """Without metadata routing, a pipeline must be told the step that weights are for."""
+    with importing:
+        from sklearn import get_config, pipeline
+
+    if not isinstance(estimator, pipeline.Pipeline) or get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    name, last = estimator.steps[-1]
+    return f"{name}__{_weights_keyword(last)}"
 
 
 def _steps(estimator: Any) -> list[Any]:
