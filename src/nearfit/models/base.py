@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
 from nearfit.models.registry import preset_for
 from nearfit.models.settings import check_fields
@@ -60,7 +62,9 @@ class Fitted(ABC):
     @property
     def uncertainty(self) -> Uncertainty:
         """The parameters with their covariance."""
-        raise DataError("This model has no covariance of coefficients; a regression has.")
+        raise DataError(
+            "This model has no covariance, and so no tests or effects; a regression has."
+        )
 
     def impacts(self) -> dict[str, Impact]:
         """Each term's direct, indirect and total impacts."""
@@ -70,8 +74,17 @@ class Fitted(ABC):
         raise DataError(_NO_IMPACTS)
 
     def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
-        """Each variable's effect through all its terms, averaged over the rows as in ``frame``."""
-        raise DataError(_NO_IMPACTS)
+        """Each variable's effect through all its terms, averaged over the rows as in ``frame``.
+
+        As it stands, for a mean of X beta, where beta leads the parameters of ``uncertainty``.
+        """
+        uncertainty, k, found = self.uncertainty, len(self.sample.names), {}
+        for name, columns, slopes in variable_slopes(self.sample.design.encoder, frame):
+            gradient = np.zeros(k)
+            gradient[columns] = slopes.mean(axis=0)
+            whole = uncertainty.quantity(gradient @ uncertainty.values[:k], gradient)
+            found[name] = Impact(whole, Quantity(0.0), whole)
+        return found
 
     def spillover(self, name: str, position: int) -> Floats:
         """The change in every outcome when a term or variable rises by one at one row."""

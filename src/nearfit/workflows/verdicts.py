@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
-from nearfit.models.process.gp.fitted import FieldFit
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
@@ -74,7 +72,8 @@ def judge_whole(calibrated: Result, ols: Result, recommended: Result) -> dict[st
     weights = np.zeros((len(found), len(sample.names)))
     for row, (_, columns, mean) in zip(weights, found, strict=True):
         row[columns] = mean
-    sums = cast(FieldFit, calibrated.state).calibrated_sums(weights).estimates
+    uncertainty = calibrated.state.uncertainty
+    sums = [uncertainty.quantity(row @ uncertainty.values, row) for row in weights]
     return {
         name: Verdict(
             whole, plain[name].direct, best[name].direct, tuple(sample.names[j] for j in columns)

@@ -4,22 +4,25 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, special
 
 from nearfit.models.process.car.graphs import OnSymmetricGraph
 from nearfit.models.process.car.settings import CARSettings
+from nearfit.models.process.draws import posterior_uncertainty, variable_changes
 from nearfit.models.regression.counts.response import (
     CountPrediction,
     Response,
     read_response,
     target_response,
 )
-from nearfit.models.summary import Summary
+from nearfit.models.summary import Impact, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sampling.car_sampler import CHAINS
 from nearfit.numerics.sampling.car_structure import bym2_scale
 from nearfit.resampling.protocol import Prediction, Targets
+from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.inference import Quantity
 
 _AREA_TERMS = ("risk", "risk_low", "risk_high", "exceedance")
@@ -95,6 +98,34 @@ class CountCARFit(OnSymmetricGraph):
 
     def parameters(self) -> dict[str, float]:
         return {name: e.estimate for name, e in (self.coefficients | self.spatial).items()}
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        draws = {"sigma": self.sigma, "tau": self.sigma**-2, "mixing": self.mixing}
+        draws["alpha"] = self.mixing
+        if self.theta is not None:
+            draws["dispersion"] = 1 / self.theta
+        table = np.column_stack([self.beta, *(draws[name] for name in self.spatial)])
+        return posterior_uncertainty(self.coefficients | self.spatial, table)
+
+    def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
+        """On the expected count, draw by draw. Areas keep their effects."""
+        sample, model, response = self.sample, self.model, self._response
+        binomial = model.family == "binomial"
+        link, mean_at = (special.logit, special.expit) if binomial else (np.log, np.exp)
+        # Only the shared part of an area's effect is kept by draw; its mean count gives the rest.
+        rest = self.field + response.offset[:, None]
+        without = mean_at(sample.X @ self.beta.T + rest).mean(axis=1)
+        rest += (link(self.areas[0] / response.trials) - link(without))[:, None]
+        found = {}
+        for change in variable_changes(sample, frame, (model.exposure, model.trials)):
+            start, shift = change.start @ self.beta.T + rest, change.size @ self.beta.T
+            mean = mean_at(start)
+            slope = mean * (1 - mean) if binomial else mean
+            gain = mean_at(start + shift) - mean if change.jump else slope * shift
+            whole = Quantity.of_draws(response.trials @ gain / sample.n)
+            found[change.name] = Impact(whole, Quantity(0.0), whole)
+        return found
 
     def summarise(self) -> Summary:
         state, y = self.convergence, self.sample.y

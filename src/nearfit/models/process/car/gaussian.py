@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from nearfit.data import cells
 from nearfit.errors import DataError
@@ -25,7 +25,8 @@ from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
-from nearfit.stats.inference import Quantity, Test
+from nearfit.stats.covariance.laws import Uncertainty
+from nearfit.stats.inference import Test
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +163,12 @@ class GaussianCARFit(OnSymmetricGraph):
             np.sqrt(2 / (system.trace_product(lam, lam) - system.trace(lam) ** 2 / system.n))
         )
 
+    @property
+    def uncertainty(self) -> Uncertainty:
+        found = self.parameters()
+        names, values = {name: at for at, name in enumerate(found)}, np.array([*found.values()])
+        return Uncertainty(names, values, linalg.block_diag(self.covariance, self.lambda_se**2))
+
     def predict(self, targets: Targets) -> Prediction:
         sample, (links, total) = self.sample, self.links_of(targets)
         X, weights = targets.encode(sample).X, self._weights_of(targets)
@@ -186,7 +193,8 @@ class GaussianCARFit(OnSymmetricGraph):
         return np.where(np.isfinite(stated) & (stated > 0), stated, typical)
 
     def summarise(self) -> Summary:
-        sample, errors = self.sample, np.sqrt(np.diag(self.covariance))
+        sample, terms = self.sample, self.uncertainty.quantities()
+        spatial = {"lambda": terms.pop("lambda")}
         y = sample.y - sample.offset
         total = float(self.weights @ (y - np.average(y, weights=self.weights)) ** 2)
         gain = self.loglik - gaussian_loglik(total, sample.n, self.weights)
@@ -202,11 +210,8 @@ class GaussianCARFit(OnSymmetricGraph):
                 f"about {self.approximation:.1g}."
             )
         return Summary(
-            coefficients={
-                name: Quantity.wald(value, se)
-                for name, value, se in zip(sample.names, self.beta, errors, strict=True)
-            },
-            spatial={"lambda": Quantity.wald(self.lam, self.lambda_se)},
+            coefficients=terms,
+            spatial=spatial,
             fit={
                 **information_criteria(self.loglik, len(self.beta) + 2, sample.n),
                 "sigma2": self.sigma2,

@@ -20,6 +20,7 @@ from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
+from nearfit.stats.covariance.laws import Student, Uncertainty
 from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import fit_figures
 
@@ -128,17 +129,15 @@ class FieldFit(Fitted):
     def summarise(self) -> Summary:
         known = self.covariance
         notes, inference = self.notes, dict[str, object](errors="model")
-        terms = self._trusting(each_term := np.eye(len(self.beta)))
-        if self.calibrated:
-            found = self.calibrated_sums(each_term)
-            terms, notes = found.estimates, (*notes, found.note)
+        if isinstance(found := self.uncertainty, Calibrated):
+            notes = (*notes, found.note)
             inference = {
                 "errors": "calibrated",
                 "scpc": {"max_correlation": found.max_correlation, "components": found.components},
             }
         method = {"exact": self.exact} | ({} if self.exact else {"neighbours": self.neighbours})
         return Summary(
-            coefficients=dict(zip(self.sample.names, terms, strict=True)),
+            coefficients=found.quantities(),
             spatial={name: Quantity(value) for name, value in known.parameters().items()},
             fit=self._criteria() | fit_figures(self.sample.net, self.residuals),
             details={
@@ -150,15 +149,14 @@ class FieldFit(Fitted):
             notes=notes,
         )
 
-    def calibrated_sums(self, weights: Floats) -> Calibrated:
-        """Inference on weighted sums of the coefficients, a row of ``weights`` for each."""
-        white, gradients = self.whiten(self.columns.rows), weights @ self.columns.space.root_inverse
-        return calibrate(self.sample, white, gradients, self._trusting(weights))
-
-    def _trusting(self, weights: Floats) -> list[Quantity]:
-        errors = np.sqrt(np.einsum("ij,ij->i", weights @ self.beta_covariance, weights))
-        sums = zip(weights @ self.beta, errors, strict=True)
-        return [Quantity.wald(value, se, self._df) for value, se in sums]
+    @property
+    def uncertainty(self) -> Uncertainty:
+        names, law = {name: j for j, name in enumerate(self.sample.names)}, Student(self._df)
+        gls = Uncertainty(names, self.beta, self.beta_covariance, lambda _: law)
+        if not self.calibrated:
+            return gls
+        white = self.whiten(self.columns.rows)
+        return calibrate(self.sample, white, self.columns.space.root_inverse, gls)
 
     @property
     def _df(self) -> int | None:

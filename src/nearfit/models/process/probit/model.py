@@ -1,15 +1,18 @@
 """y is 1 where z > 0, with z = rho W z + X beta + e and standard normal errors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import special
 from scipy.interpolate import BarycentricInterpolator
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
+from nearfit.models.process.draws import Change, posterior_uncertainty, variable_changes
 from nearfit.models.process.probit.sampler import Posterior, draw_posterior
 from nearfit.models.regression.counts.response import CountPrediction, read_response
 from nearfit.models.regression.estimators.likelihood import LikelihoodFit
@@ -25,6 +28,7 @@ from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sparse.signs import probe_blocks
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
+from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.inference import Quantity
 
 _EXACT_ROWS, _PROBES = 1_000, 100
@@ -72,6 +76,22 @@ class _Latent(LikelihoodFit):
 
 
 @dataclass(frozen=True, eq=False)
+class _ReducedForm:
+    """S = (I - rho W)^-1, with each row over the ``sd`` of its z, and that matrix's diagonal."""
+
+    sample: Sample
+    regressors: Regressors
+    rho: float
+    sd: Floats
+    diagonal: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        """It times the regressors of a model matrix."""
+        wide = self.regressors.widen(X, self.sample.graph.matrix)
+        return self.sample.system.solve(self.rho, wide) / self.sd[:, None]
+
+
+@dataclass(frozen=True, eq=False)
 class ProbitFit(Fitted):
     regressors: Regressors
     posterior: Posterior
@@ -87,7 +107,7 @@ class ProbitFit(Fitted):
     @cached_property
     def residuals(self) -> Floats:
         *beta, rho = self.posterior.draws.mean(axis=0)
-        return self.sample.y - special.ndtr(self._reduced_form(rho)[:, 2:] @ beta)
+        return self.sample.y - special.ndtr(self._reduced_form(rho)(self.sample.X) @ beta)
 
     @property
     def pearson(self) -> Floats:
@@ -123,40 +143,53 @@ class ProbitFit(Fitted):
         log_odds = special.log_ndtr(z) - special.log_ndtr(-z)
         return CountPrediction.from_draws("binomial", log_odds[:, None], flags=centre.flags)
 
-    def _reduced_form(self, rho: float) -> Floats:
-        """With S = (I - rho W)^-1: S's diagonal, its row sums and S X, each over the sd of z."""
+    @property
+    def uncertainty(self) -> Uncertainty:
+        draws = self.posterior.draws
+        estimates = dict(zip(self.parameters(), map(Quantity.of_draws, draws.T), strict=True))
+        return posterior_uncertainty(estimates, draws)
+
+    def _reduced_form(self, rho: float) -> _ReducedForm:
         sample, (variance, diagonal) = self.sample, np.zeros((2, self.sample.n))
         count = sample.n if sample.n <= _EXACT_ROWS else _PROBES
         for probes in probe_blocks(self.posterior.latent, count):
             solved = sample.system.solve(rho, probes)
             variance += np.einsum("ij,ij->i", solved, solved)
             diagonal += np.einsum("ij,ij->i", solved, probes)
-        columns = np.column_stack(
-            [np.ones(sample.n), self.regressors.widen(sample.X, sample.graph.matrix)]
-        )
-        spread = np.column_stack([diagonal, sample.system.solve(rho, columns)])
-        return spread / np.sqrt(variance)[:, None]
+        sd = np.sqrt(variance)
+        return _ReducedForm(sample, self.regressors, rho, sd, diagonal / sd)
 
-    def _impacts(self) -> dict[str, Impact]:
+    def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
+        return self._on_the_chance(variable_changes(self.sample, frame))
+
+    def impacts(self) -> dict[str, Impact]:
+        X, names = self.sample.X, self.regressors.own
+        rises = np.eye(len(names))[:, None, :]
+        return self._on_the_chance(
+            Change(names[j], X, rises[j].repeat(len(X), axis=0), False)
+            for j in slope_columns(names)
+        )
+
+    def _on_the_chance(self, changes: Iterable[Change]) -> dict[str, Impact]:
         """Average effects on the chance of a 1, draw by draw; S is interpolated in rho."""
         draws = self.posterior.draws[:: max(len(self.posterior.draws) // _IMPACT_DRAWS, 1)]
         nodes = np.quantile(draws[:, -1], [0.02, 0.5, 0.98])
-        forms = np.array([self._reduced_form(rho) for rho in nodes])
-        reach = []
-        for draw, mix in zip(
-            draws, BarycentricInterpolator(nodes, np.eye(3))(draws[:, -1]), strict=True
-        ):
-            form = np.tensordot(mix, forms, 1)
-            density = np.exp(-((form[:, 2:] @ draw[:-1]) ** 2) / 2) / np.sqrt(2 * np.pi)
-            reach.append(density @ form[:, :2] / len(density))
-        direct, total = np.array(reach).T
-        names = self.regressors.own
-        return {
-            names[j]: Impact(
-                *(Quantity.of_draws(draws[:, j] * m) for m in (direct, total - direct, total))
-            )
-            for j in slope_columns(names)
-        }
+        forms, found = [self._reduced_form(rho) for rho in nodes], {}
+        shares = BarycentricInterpolator(nodes, np.eye(3))(draws[:, -1])
+        diagonals = np.array([form.diagonal for form in forms])
+        for change in changes:
+            starts, sizes = (np.array([f(X) for f in forms]) for X in (change.start, change.size))
+            gains = []
+            for beta, share in zip(draws[:, :-1], shares, strict=True):
+                z, own = share @ (starts @ beta), change.size @ beta[: change.size.shape[1]]
+                shifts = np.array([share @ diagonals * own, share @ (sizes @ beta)])
+                if change.jump:
+                    gains.append((special.ndtr(z + shifts) - special.ndtr(z)).mean(axis=1))
+                else:
+                    gains.append(shifts @ np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * len(z)))
+            direct, total = np.array(gains).T
+            found[change.name] = Impact(*map(Quantity.of_draws, (direct, total - direct, total)))
+        return found
 
     def summarise(self) -> Summary:
         *slopes, rho = (Quantity.of_draws(column) for column in self.posterior.draws.T)
@@ -168,7 +201,7 @@ class ProbitFit(Fitted):
             coefficients=dict(zip(self.regressors.names, slopes, strict=True)),
             spatial={"rho": rho},
             fit={"r2": float(1 - np.mean(self.residuals**2) / self.sample.y.var())},
-            impacts=self._impacts(),
+            impacts=self.impacts(),
             details={"mcmc": {"rhat": self.posterior.rhat, "ess": self.posterior.ess}},
             notes=(*self.regressors.notes, note),
         )

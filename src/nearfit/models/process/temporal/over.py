@@ -5,15 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize_scalar
 
 from nearfit.models.base import Fitted, Model
 from nearfit.models.process.gp.models import GP
 from nearfit.models.process.temporal.ruler import Measuring, Ruler
-from nearfit.models.summary import Diagnostics, Summary
+from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
+from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.inference import Quantity
 
 _ROWS_FOR_PACE = 3_000
@@ -106,6 +108,13 @@ class OverFit(Fitted):
 
     def parameters(self) -> dict[str, float]:
         return self._named(self.inner.parameters()) | self._pace
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        return self.inner.uncertainty
+
+    def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
+        return self.inner.effects(frame)
 
     def predict(self, targets: Targets) -> Prediction:
         axes = self.ruler.new_axes(self.sample, targets)
