@@ -5,7 +5,15 @@ from difflib import get_close_matches
 
 
 class DataError(ValueError):
-    """Bad input or usage. The message names what is at fault and the way out."""
+    """Bad input or usage. The message names what is at fault and the way out.
+
+    Examples
+    --------
+    >>> try:
+    ...     nf.fit("CRIME ~ INCOME", "example:columbus")
+    ... except nf.DataError as error:
+    ...     message = str(error)
+    """
 
 
 class NoLocationsError(DataError):

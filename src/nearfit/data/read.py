@@ -46,14 +46,25 @@ def read(
     """Read a path, a WFS address, ``example:NAME``, or a pandas, GeoPandas or Polars frame.
 
     Returns a GeoDataFrame when the rows' locations are known, else a DataFrame, with the input's
-    rows, order and columns. ``coords`` names the east and north columns, and ``crs`` their
-    reference system or ``"planar"``. ``join`` with ``on`` (``KEY`` or ``KEY=KEY``), ``missing``
-    (``[COLUMN=]CODE``), ``define`` (``NAME=EXPRESSION``) and ``where`` apply in that order, and
-    each takes one value or several. ``attrs["nearfit"]["notes"]`` says what was done. ``id`` names
-    a panel's units, so that their order before ``where`` is kept for weights that go by order.
-    ``encoding``, such as ``"cp1252"``, is that of the text in the file and the joined ones.
+    rows, order and columns. ``attrs["nearfit"]["notes"]`` says what was done.
 
-    Given a list as ``failed``, a step that fails is skipped, and its kind and message go there.
+    Parameters
+    ----------
+    source : the file, address, example or frame.
+    coords, crs : the east and north columns, and their reference system or ``"planar"``.
+    layer : which one to read, of a file or service that has several.
+    encoding : that of the text in the file and the joined ones, such as ``"cp1252"``.
+    join, on : other tables, and the ``KEY`` or ``KEY=KEY`` that matches their rows.
+    missing, define, where : codes for a blank (``[COLUMN=]CODE``), new columns
+        (``NAME=EXPRESSION``) and conditions on rows. They apply in that order, after the joins, and
+        each takes one value or several.
+    id : a panel's units, so that their order before ``where`` is kept for weights that go by order.
+    failed : a list. If it is given, a step that fails is skipped, and its kind and message go
+        there.
+
+    Examples
+    --------
+    >>> homes = nf.read("example:baltimore", define="PER_FOOT=PRICE / SQFT", where="AGE < 30")
     """
     joins, keys, codes, definitions, conditions = map(_several, (join, on, missing, define, where))
     relocating = coords is not None or crs is not None

@@ -21,7 +21,16 @@ def variogram(
 ) -> Variogram:
     """The variogram of a formula's OLS residuals; ``'y ~ 1'`` gives that of the values.
 
-    ``reading`` takes the options of :func:`nearfit.read`, such as ``coords`` and ``crs``.
+    Parameters
+    ----------
+    formula, data : as for :func:`fit`.
+    cutoff, width : the greatest distance, and that of one bin: numbers, or text such as ``"2km"``.
+    seed : for the pairs that are sampled from large data.
+    reading : the options of :func:`read`, such as ``coords`` and ``crs``.
+
+    Examples
+    --------
+    >>> fitted = nf.variogram("PRICE ~ SQFT", "example:baltimore").fit("exponential")
     """
     return _of(build_sample(formula, read(data, **reading), Setting(seed=seed)), cutoff, width)
 

@@ -79,7 +79,17 @@ class _KFolds(Split):
 
 @dataclass(frozen=True)
 class RandomSplit(_KFolds):
-    """Rows, or whole units, dealt at random."""
+    """Rows, or whole units, dealt at random.
+
+    Parameters
+    ----------
+    k : the number of folds.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> scores = nf.compare("PRICE ~ SQFT", "example:baltimore", "ols", nf.RandomSplit(3)).scores
+    """
 
     kind = "random"
     purpose = "near the data"
@@ -91,7 +101,18 @@ class RandomSplit(_KFolds):
 
 @dataclass(frozen=True)
 class BlockSplit(_KFolds):
-    """Squares dealt into balanced folds; their side follows the residuals' range unless given."""
+    """Squares dealt into balanced folds.
+
+    Parameters
+    ----------
+    k : the number of folds.
+    size : the side of a square; it follows the residuals' range unless given.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> folds = list(nf.BlockSplit(3, size=20).split(nf.read("example:baltimore")))
+    """
 
     size: float | str | None = None
 
@@ -126,7 +147,17 @@ class BlockSplit(_KFolds):
 
 @dataclass(frozen=True)
 class RegionSplit(_KFolds):
-    """One compact region a fold, by k-means on the locations."""
+    """One compact region a fold, by k-means on the locations.
+
+    Parameters
+    ----------
+    k : the number of regions.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> folds = list(nf.RegionSplit(4).split(nf.read("example:baltimore")))
+    """
 
     kind = "regions"
     purpose = "new area"
@@ -137,10 +168,18 @@ class RegionSplit(_KFolds):
 
 @dataclass(frozen=True)
 class BufferedSplit(_KFolds):
-    """Regions, each trained without the rows within ``radius`` of it.
+    """Regions, each trained without the rows near it.
 
-    The radius defaults to the residuals' range, or less if a fold would lose over half its
-    training rows.
+    Parameters
+    ----------
+    k : the number of regions.
+    radius : of the buffer. It defaults to the residuals' range, or less if a fold would lose over
+        half its training rows.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> folds = list(nf.BufferedSplit(4, radius=5).split(nf.read("example:baltimore")))
     """
 
     radius: float | str | None = None
@@ -176,8 +215,16 @@ class BufferedSplit(_KFolds):
 class KNNDMSplit(_KFolds):
     """Folds as far from their training rows as ``targets`` are from the data.
 
-    ``targets`` is a file, a frame, an (n, 2) array or ``Locations``; by default, a regular grid
-    over the data's convex hull.
+    Parameters
+    ----------
+    k : the number of folds.
+    targets : a file, a frame, an (n, 2) array or ``Locations``; by default, a regular grid over the
+        data's convex hull.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> folds = list(nf.KNNDMSplit(3).split(nf.read("example:baltimore")))
     """
 
     targets: Any = field(default=None, repr=False)
@@ -211,6 +258,16 @@ class ColumnSplit(Split):
     """One fold for each level of a column, or the levels dealt into ``k`` folds (at most 10).
 
     A unit with rows in the held-out levels is left out of that fold's training rows altogether.
+
+    Parameters
+    ----------
+    name : the column.
+    k : the number of folds to deal its levels into.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> folds = list(nf.ColumnSplit("CITCOU").split(nf.read("example:baltimore")))
     """
 
     name: str
@@ -255,8 +312,17 @@ class ColumnSplit(Split):
 class ForwardSplit(_KFolds):
     """``k`` + 1 stretches of time; each but the first is predicted from all before it.
 
-    A unit's earlier rows do train, as in a forecast. ``time`` names the dates in the X of
-    :meth:`split`; a sample has its own.
+    A unit's earlier rows do train, as in a forecast.
+
+    Parameters
+    ----------
+    k : the number of folds.
+    time : the dates in the X of :meth:`split`; a sample has its own.
+    seed, coords, crs : what fixes the folds, and what locates the X of :meth:`split`.
+
+    Examples
+    --------
+    >>> folds = list(nf.ForwardSplit(3, time="sdate").split(nf.read("example:lucas")))
     """
 
     time: str | None = None

@@ -46,8 +46,20 @@ def weights(
 ) -> Graph:
     """Build spatial weights for a file or frame: by default queen for polygons, else ``knn:6``.
 
-    ``recipe`` is text such as ``"band:500"``, a ``Recipe``, a SciPy matrix or a libpysal object.
     Rows with a blank location are left out, and ``Graph.ids`` says which rows remain.
+
+    Parameters
+    ----------
+    data, coords, crs : as for :func:`read`.
+    recipe : text such as ``"band:500"``, a :class:`Recipe`, a SciPy matrix or a libpysal object.
+    id : a column of units; the rows of one unit are never neighbours.
+    weights_id : the column that the ids of a weights file or object refer to, or ``order``.
+    scaling : ``row``, ``binary``, ``spectral`` or ``none``.
+    islands : what becomes of rows without neighbours; by default they are kept.
+
+    Examples
+    --------
+    >>> graph = nf.weights("example:baltimore", "knn:4")
     """
     from nearfit.data.read import read
 

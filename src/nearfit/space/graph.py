@@ -58,9 +58,20 @@ class GraphSummary:
 class Graph:
     """Spatial weights W for particular rows: ``raw`` before scaling and ``matrix`` after it.
 
-    ``ids`` identify the rows, and ``keyed_by`` says what they are: the values of the column
-    ``id_column``, a frame's index, another program's labels, or mere positions. ``index`` and
-    ``locations`` are those of the frame it was built on, if any.
+    Make one with :func:`weights`, :meth:`from_scipy` or :meth:`from_libpysal`.
+
+    Parameters
+    ----------
+    raw, scaling : the sparse weights, and how ``matrix`` scales them.
+    ids, keyed_by, id_column : what identifies the rows, and whether that is the values of the
+        column ``id_column``, a frame's index, another program's labels, or mere positions.
+    label, recipe, notes : what reports call it, the recipe that built it, and remarks on it.
+    index, locations : those of the frame it was built on, if any.
+
+    Examples
+    --------
+    >>> areas = nf.read("example:columbus")
+    >>> neighbours_crime = nf.weights(areas).lag(areas["CRIME"])
     """
 
     raw: sparse.csr_array

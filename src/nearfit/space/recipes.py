@@ -30,9 +30,19 @@ _TO_RANGE = re.compile(r"\s*(inverse|band):range(:.*?)?\s*", re.IGNORECASE)
 class Recipe:
     """How to link rows and weigh the links. Make one with :meth:`parse`.
 
-    A distance is text such as ``2km``, or a number in the unit of the CRS (metres for degrees).
-    ``source`` is the column of ``block`` or the path of ``file``; ``lower`` keeps the orders of
-    contiguity below ``order``.
+    Parameters
+    ----------
+    kind : ``queen``, ``rook``, ``knn``, ``band``, ``inverse``, ``kernel``, ``block`` or ``file``.
+    k : a number of nearest neighbours.
+    distance : text such as ``2km``, or a number in the unit of the CRS (metres for degrees).
+    power, kernel : how weight falls with distance, for ``inverse`` and ``kernel``.
+    order, lower : the order of contiguity, and whether those below it are kept.
+    source : the column of ``block`` or the path of ``file``.
+    scaling, islands : as for :func:`weights`.
+
+    Examples
+    --------
+    >>> graph = nf.weights("example:columbus", nf.Recipe.parse("queen:2"))
     """
 
     kind: str

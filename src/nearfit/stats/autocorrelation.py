@@ -41,8 +41,18 @@ def moran(
 ) -> Test:
     """Moran's I = (n / S0) z'Wz / z'z for centred values z, with a two-sided p-value.
 
-    With ``permutations`` the p-value comes from shuffling the values. Regression residuals are not
-    exchangeable, so neither form of this test suits them.
+    Regression residuals are not exchangeable, so neither form of this test suits them.
+
+    Parameters
+    ----------
+    values, graph : a number for each row of the weights.
+    assumption : ``randomisation`` or ``normality``, for the statistic's variance.
+    permutations, seed : if above zero, the p-value comes from shuffling the values so many times.
+
+    Examples
+    --------
+    >>> areas = nf.read("example:columbus")
+    >>> p = nf.moran(areas["CRIME"], nf.weights(areas)).p
     """
     z, n, kurtosis = _prepare(values, graph, assumption, permutations)
     s0, s1, s2 = moran_constants(graph)
@@ -72,6 +82,15 @@ def geary(
 
     Neighbours that are alike make C less than 1 and, as in R, ``z`` positive. Leaving islands out
     of n shrinks C, so its moments shrink with it; R's do not, and take islands for autocorrelation.
+
+    Parameters
+    ----------
+    values, graph, assumption, permutations, seed : as for :func:`moran`.
+
+    Examples
+    --------
+    >>> areas = nf.read("example:columbus")
+    >>> p = nf.geary(areas["CRIME"], nf.weights(areas)).p
     """
     z, linked, kurtosis = _prepare(values, graph, assumption, permutations)
     n = float(graph.n)

@@ -55,11 +55,19 @@ def local_moran(
 ) -> LocalMoran:
     """I_i = z_i (Wz)_i for standardised values z, tested with z_i held in place.
 
-    A row gets ``permutations`` draws of its neighbours: fewer once its p-value is plainly large,
-    and more while it may yet be a discovery.
+    Parameters
+    ----------
+    values, graph : a number for each row of the weights.
+    permutations, seed : a row gets so many draws of its neighbours: fewer once its p-value is
+        plainly large, and more while it may yet be a discovery. With 0, the p-values come from the
+        normal distribution and the conditional moments (Sokal, Oden and Thomson 1998); they are too
+        small for skewed data.
+    fdr : the false discovery rate at which rows are called significant.
 
-    With ``permutations=0`` the p-values come from the normal distribution and the conditional
-    moments (Sokal, Oden and Thomson 1998); they are too small for skewed data.
+    Examples
+    --------
+    >>> areas = nf.read("example:columbus")
+    >>> clusters = nf.local_moran(areas["CRIME"], nf.weights(areas))
     """
     check_permutations(permutations)
     if not 0 < fdr < 1:

@@ -42,8 +42,19 @@ def simulate_field(
 ) -> Floats:
     """A field with covariance partial_sill * correlation(d / range), plus a ``nugget`` a row.
 
-    ``places`` is planar coordinates of shape (n, d), or a table or file that has locations. The
-    draw is exact up to 2,000 distinct places, and beyond that follows Vecchia's approximation.
+    The draw is exact up to 2,000 distinct places, and beyond that follows Vecchia's approximation.
+
+    Parameters
+    ----------
+    places : planar coordinates of shape (n, d), or a table or file that has locations.
+    range, kind, smoothness : the correlation: ``exponential``, ``spherical``, ``gaussian``, or
+        ``matern``, which needs a smoothness.
+    partial_sill, nugget : the variances of the field and of each row's own noise.
+    size, seed : how many draws, if more than one; and what fixes them.
+
+    Examples
+    --------
+    >>> values = nf.simulate_field("example:baltimore", range=10, nugget=0.1, seed=0)
     """
     locations = _locations(places)
     curve = _curve(kind, in_map_units(range, locations), smoothness, partial_sill, nugget)
@@ -67,6 +78,15 @@ def simulate_grid(
     """The same field on a grid, by circulant embedding (Wood and Chan 1994).
 
     No correlation is off by more than 1e-4.
+
+    Parameters
+    ----------
+    shape, spacing : the number of cells along each axis, and the distance between them.
+    range, kind, smoothness, partial_sill, nugget, size, seed : as for :func:`simulate_field`.
+
+    Examples
+    --------
+    >>> values = nf.simulate_grid((32, 32), range=4, seed=0)
     """
     curve = _curve(kind, range, smoothness, partial_sill, nugget)
     sides = np.atleast_1d(shape)
@@ -93,7 +113,18 @@ def simulate_lag(
     size: int | None = None,
     seed: Seed = None,
 ) -> Floats:
-    """y = rho W y + mean + e. ``weights`` comes from ``nearfit.weights``; ``mean`` is X beta."""
+    """A draw of y = rho W y + mean + e.
+
+    Parameters
+    ----------
+    weights, rho : W, from :func:`weights`, and the coefficient of the lag.
+    mean, sd : X beta, and the standard deviation of e.
+    size, seed : how many draws, if more than one; and what fixes them.
+
+    Examples
+    --------
+    >>> y = nf.simulate_lag(nf.weights("example:columbus"), 0.5, seed=0)
+    """
     system, trend, noise = _process(weights, rho, mean, sd, size, seed)
     draws = system.solve(rho, (trend + noise).T).T
     return draws[0] if size is None else draws
@@ -108,7 +139,17 @@ def simulate_error(
     size: int | None = None,
     seed: Seed = None,
 ) -> Floats:
-    """y = mean + u, with u = lam W u + e. The arguments are as for ``simulate_lag``."""
+    """A draw of y = mean + u, with u = lam W u + e.
+
+    Parameters
+    ----------
+    lam : the coefficient of the errors' lag.
+    weights, mean, sd, size, seed : as for :func:`simulate_lag`.
+
+    Examples
+    --------
+    >>> y = nf.simulate_error(nf.weights("example:columbus"), 0.5, seed=0)
+    """
     system, trend, noise = _process(weights, lam, mean, sd, size, seed)
     draws = trend + system.solve(lam, noise.T).T
     return draws[0] if size is None else draws

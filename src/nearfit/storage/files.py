@@ -52,7 +52,17 @@ def save(result: Result, path: str | PathLike[str]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Result:
-    """Open a saved model. No code in the file runs, and no path in it is opened."""
+    """Open a saved model. No code in the file runs, and no path in it is opened.
+
+    Parameters
+    ----------
+    path : a file that :meth:`Result.save` wrote, in this release or an earlier one.
+
+    Examples
+    --------
+    >>> nf.fit("CRIME ~ INC", "example:columbus").save("crime.nearfit")
+    >>> result = nf.load("crime.nearfit")
+    """
     file = Path(path).expanduser()
     if not file.is_file():
         raise DataError(f"Cannot open {path}: there is no such file.")

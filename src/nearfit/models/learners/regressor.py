@@ -56,9 +56,19 @@ def feature_columns(sample: Sample, coordinates: bool) -> list[tuple[str, str]]:
 
 @dataclass(frozen=True)
 class Regressor(Model):
-    """A regressor or pipeline that learns the outcome less offsets from `features`.
+    """A scikit-learn regressor, which learns the outcome less offsets from the formula's columns.
 
-    Each fit is made on a clone, in which every unset ``random_state`` is the seed.
+    Parameters
+    ----------
+    estimator : the regressor, or a pipeline that ends in one. Each fit is made on a clone, in which
+        every unset ``random_state`` is the seed.
+    coordinates : whether it also sees east and north.
+    case_weights : a column of positive weights, which it gets as ``sample_weight``.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import Ridge
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Regressor(Ridge(), coordinates=False))
     """
 
     estimator: Any

@@ -24,10 +24,20 @@ _PROBES, _PROBES_WITH_FEATURES = 10_000, 2_000
 
 @dataclass(frozen=True, kw_only=True)
 class KNN(Model):
-    """``k`` and ``place`` are chosen by leave-one-out error unless they are given.
+    """A weighted mean of the nearest rows' outcomes.
 
-    With ``traits``, distance also counts the formula's standardised columns, and ``place`` is
-    the spread of the locations as a multiple of the spread of all those columns together.
+    Parameters
+    ----------
+    k : how many rows; chosen by leave-one-out error unless given.
+    kernel : how weight falls with distance: ``uniform``, ``inverse-distance``, ``gaussian``,
+        ``exponential`` or ``bisquare``.
+    traits : whether distance also counts the formula's standardised columns.
+    place : with ``traits``, the spread of the locations as a multiple of the spread of all those
+        columns together; chosen like ``k``.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ 1", "example:baltimore", nf.KNN(k=8))
     """
 
     name: ClassVar[str] = "knn"

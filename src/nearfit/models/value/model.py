@@ -28,11 +28,19 @@ _FAR_AHEAD = 0.5
 
 @dataclass(frozen=True)
 class Valuer(Model):
-    """``learner`` predicts log prices, and ``timing`` says how it meets time.
+    """A model of sale prices that allows for their dates; see :func:`value`.
 
-    ``index``: it learns prices net of a price index, by ``region`` where the sales allow, and sees
-    the date too. ``date``: it only sees the date. ``quarters``: it gets an effect for each region
-    and year-quarter, which with ``ols`` is the baseline.
+    Parameters
+    ----------
+    learner : the model that predicts log prices.
+    timing : with ``index``, it learns prices net of a price index, and sees the date too. With
+        ``date``, it only sees the date. With ``quarters``, it gets an effect for each region and
+        year-quarter, which with ``ols`` is the baseline.
+    region : a column of regions, which get their own index where the sales allow.
+
+    Examples
+    --------
+    >>> model = nf.Valuer("ert", timing="date")
     """
 
     name: ClassVar[str] = "value"

@@ -125,7 +125,16 @@ class _Windowed(Model):
 class GWR(_Windowed):
     """One weighted regression at every site (Brunsdon, Fotheringham and Charlton 1996).
 
-    ``bandwidth`` is a number of rows if ``adaptive``, else a distance; None searches for it.
+    Parameters
+    ----------
+    bandwidth : a number of rows if ``adaptive``, else a distance; None searches for it.
+    kernel : ``bisquare``, ``gaussian`` or ``exponential``.
+    adaptive : whether each window holds as many rows, or else reaches as far.
+    criterion : what the search minimises: ``aicc`` or ``cv``.
+
+    Examples
+    --------
+    >>> slopes = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.GWR(bandwidth=60)).to_frame()
     """
 
     name: ClassVar[str] = "gwr"
@@ -159,7 +168,14 @@ class GWR(_Windowed):
 class MGWR(_Windowed):
     """A bandwidth for each term, by backfitting (Fotheringham, Yang and Kang 2017).
 
-    ``bandwidth`` lists one for each term, the intercept first, or one for all; None searches.
+    Parameters
+    ----------
+    bandwidth : one for each term, the intercept first, or one for all; None searches.
+    kernel, adaptive, criterion : as for :class:`GWR`.
+
+    Examples
+    --------
+    >>> model = nf.MGWR(bandwidth=(40, 200))
     """
 
     name: ClassVar[str] = "mgwr"

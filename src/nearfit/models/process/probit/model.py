@@ -37,7 +37,16 @@ _IMPACT_DRAWS = 400
 
 @dataclass(frozen=True, kw_only=True)
 class LagProbit(Model):
-    """A yes-or-no outcome whose underlying propensity moves with its neighbours'."""
+    """A yes-or-no outcome whose underlying propensity moves with its neighbours'.
+
+    Parameters
+    ----------
+    lag_intercept : whether the term W1 is added when the weights' row sums vary.
+
+    Examples
+    --------
+    >>> model = nf.LagProbit()
+    """
 
     name: ClassVar[str] = "lag-probit"
     title: ClassVar[str] = "Spatial lag probit"
