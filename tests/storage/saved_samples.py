@@ -1,6 +1,6 @@
 """Saved models that every later release must open. Run this file to write those that are missing.
 
-They go in the folder of the format that the running release writes, and are never rewritten.
+It never rewrites a sample, and only ever adds to the record of the parts' stored names.
 """
 
 import json
@@ -15,6 +15,7 @@ import numpy as np
 
 import nearfit as nf
 from nearfit.models.value.regional import Regional
+from nearfit.storage.payloads import PAYLOADS
 
 FOLDER = Path(__file__).parent / "samples"
 FEATURES = "rotated:1,centres:2,neighbours:4,density:4,target:CP,distance:example:columbus"
@@ -66,10 +67,6 @@ SAMPLES = {
     **{f"ols-hc{n}": (*CRIME, "ols", {"errors": f"hc{n}"}) for n in range(4)},
     "ols-by-id": (*CRIME, "ols", {"errors": "cluster", "define": "u=POLYID % 9", "id": "u"}),
     "ols-conley": (*CURVED, "ols", {"errors": "conley"}),
-    "ols-conley-subsampled": (
-        *("lucas", "log(price) ~ TLA", "ols"),
-        {"errors": "conley", "where": "TLA > 2400"},
-    ),
     "ols-scpc": (*CURVED, "ols", {"errors": "scpc"}),
     "ols-population": (*CRIME, "ols", {"population": "PERIMETER", "per": 1000}),
     "ols-polynomial": (*CRIME, "ols", WEIGHTED | {"filter": "polynomial", "errors": "robust"}),
@@ -121,6 +118,10 @@ SAMPLES = {
     "distance-lars": (*CRIME, "distance-lars", {}),
     "lm": (*CRIME, "lm", {}),
     **{name: (*CRIME, name, FEW_TREES) for name in ("rf", "gbr", "hgb", "lightgbm", "xgboost")},
+    "ols-absorbed": ("columbus", "CRIME ~ INC | NSA + EW", "ols", WEIGHTED | {"errors": "robust"}),
+    "ols-instrumented": ("columbus", "CRIME ~ INC | CP | HOVAL ~ DISCBD", "ols", {}),
+    "poisson-absorbed": ("columbus", "I(CRIME // 1) ~ INC | NSA", "poisson", {}),
+    "lag-conley": (*CRIME, "lag", {"cutoff": 5.0}),
 }
 
 
@@ -163,7 +164,7 @@ def fit_sample(name, scratch):
 
 
 def write_missing(names):
-    """A sample that some format already has is not written again, unless it is named."""
+    """A sample that an older format has is written in today's only if it is named."""
     for name in names or [name for name in SAMPLES if not any(FOLDER.glob(f"v*/{name}.json"))]:
         with tempfile.TemporaryDirectory() as scratch:
             result, example = fit_sample(name, scratch), SAMPLES[name][0]
@@ -177,5 +178,21 @@ def write_missing(names):
                 path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
+def declared():
+    """Each part's stored names, with the version of its payload."""
+    return {
+        f"{group}/{name}": [payload.version, list(part.arguments)]
+        for group, payload in PAYLOADS.items()
+        for name, part in payload.parts.items()
+    }
+
+
+def record_new_parts(record):
+    parts = declared() | (json.loads(record.read_text()) if record.exists() else {})
+    lines = (f' "{label}": {json.dumps(names)}' for label, names in parts.items())
+    record.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 if __name__ == "__main__":
     write_missing(sys.argv[1:])
+    record_new_parts(FOLDER / "v2" / "parts.json")

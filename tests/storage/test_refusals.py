@@ -13,19 +13,23 @@ from storage.saved_samples import FOLDER
 import nearfit as nf
 from nearfit.storage import archive
 
-SAMPLE = FOLDER / "v1" / "lag-knn.nearfit"
+SAMPLE = FOLDER / "v2" / "lag-knn.nearfit"
 
 
 class Parts:
     """The sample, unpacked to be altered."""
 
-    def __init__(self, path):
-        with zipfile.ZipFile(SAMPLE) as sample:
+    def __init__(self, path, original=SAMPLE):
+        with zipfile.ZipFile(original) as sample:
             self.members = {name: sample.read(name) for name in sample.namelist()}
         self.path, self.manifest = path, json.loads(self.members.pop("manifest.json"))
 
     def record(self, name):
-        return next(r for r in self.manifest["objects"] if name in (r.get("tag"), r["type"]))
+        """The fields of the first part with this name or tag, or a record of this type."""
+        for record in self.manifest["objects"]:
+            if name in (record.get("payload"), record.get("tag"), record.get("type")):
+                return record.get("fields", record)
+        return self.manifest["root"][name]
 
     def change(self, member, how):
         content = io.BytesIO()
@@ -33,7 +37,7 @@ class Parts:
         self.members[member] = content.getvalue()
 
     def member_of(self, tag, field):
-        return self.manifest["objects"][self.record(tag)["fields"][field]["ref"]]["file"]
+        return self.manifest["objects"][self.record(tag)[field]["ref"]]["file"]
 
     def load(self):
         with zipfile.ZipFile(self.path, "w", zipfile.ZIP_DEFLATED) as altered:
@@ -54,9 +58,16 @@ def parts(tmp_path):
     return Parts(tmp_path / "altered.nearfit")
 
 
-def test_a_field_added_later_takes_its_default(parts):
-    del parts.record("lag")["fields"]["lag_intercept"]
+def test_every_setting_is_spelt_out_and_one_added_later_takes_its_default(parts):
+    settings = parts.record("specification")
+    assert settings.keys() == {"payload", *vars(nf.Lag())}
+    del settings["lag_intercept"]
     assert parts.load().model == nf.Lag()
+
+
+def test_a_missing_field_is_not_given_a_default(parts):
+    del parts.record("regression/likelihood")["rhos"]
+    parts.refused("'rhos' is missing")
 
 
 def test_other_files_are_refused(parts):
@@ -85,10 +96,12 @@ def test_a_truncated_or_corrupt_file_is_refused(tmp_path):
 
 
 def test_a_newer_file_is_refused(parts):
-    parts.record("lag")["fields"]["novelty"] = 1
+    parts.record("specification")["novelty"] = 1
     parts.refused("unknown field 'novelty'")
-    parts.record("lag")["tag"] = "collections:Counter"
-    parts.refused("unknown tag 'collections:Counter'")
+    parts.record("specification")["payload"] = "collections:Counter"
+    parts.refused("unknown payload 'collections:Counter'")
+    parts.manifest["payloads"]["rows"] = 99
+    parts.refused("unknown version 99 of the payload 'rows'")
     parts.manifest["version"] = 99
     parts.refused("newer nearfit .format version 99")
 
@@ -131,11 +144,12 @@ def test_sparse_structure_is_checked(parts, part, how):
 @pytest.mark.parametrize(
     ("tag", "field", "how", "cause"),
     [
-        ("autoregressive-fit", "beta", lambda a: a[1:], "do not fit together"),
-        ("design", "X", lambda a: a[:, 1:], "do not fit together"),
-        ("design", "rows", lambda a: a + 1000, "do not fit together"),
-        ("design", "rows", lambda a: a / 2, "Design.rows cannot be"),
-        ("design", "y", lambda a: a.astype(object), "object values, which are never read"),
+        ("regression/likelihood", "beta", lambda a: a[1:], "do not fit its terms"),
+        ("regression/likelihood", "covariance", lambda a: a[1:], "do not fit together"),
+        ("rows/design", "X", lambda a: a[:, 1:], "do not fit together"),
+        ("rows/design", "rows", lambda a: a + 1000, "do not fit together"),
+        ("rows/design", "rows", lambda a: a / 2, "Design.rows cannot be"),
+        ("rows/design", "y", lambda a: a.astype(object), "object values, which are never read"),
     ],
 )
 def test_arrays_must_fit_their_fields(parts, tag, field, how, cause):
@@ -146,20 +160,35 @@ def test_arrays_must_fit_their_fields(parts, tag, field, how, cause):
 @pytest.mark.parametrize(
     ("tag", "fields", "cause"),
     [
-        ("autoregressive-fit", {"sigma2": "large"}, "sigma2 cannot be this str"),
-        ("result", {"state": {"ref": 10**6}}, "damaged"),
-        ("setting", {"weights": "file:links.gal"}, "name a file"),
-        ("recipe", {"kind": "file", "source": "links.gal"}, "name a file"),
-        ("locations", {"crs": "+init=grids/local:1"}, "not WKT"),
+        ("regression/likelihood", {"sigma2": "large"}, "sigma2 cannot be this str"),
+        ("regression/likelihood", {"sample": {"ref": 10**6}}, "damaged"),
+        ("rows/options", {"weights": "file:links.gal"}, "name a file"),
+        ("rows/recipe", {"kind": "file", "source": "links.gal"}, "name a file"),
+        ("rows/locations", {"crs": "+init=grids/local:1"}, "not WKT"),
     ],
 )
 def test_wrong_values_and_paths_are_refused(parts, tag, fields, cause):
-    parts.record(tag)["fields"] |= fields
+    parts.record(tag).update(fields)
+    parts.refused(cause)
+
+
+@pytest.mark.parametrize(
+    ("tag", "fields", "cause"),
+    [
+        ("autoregressive-fit", {"rho": "large"}, "rhos cannot be"),
+        ("autoregressive-fit", {"novelty": 1}, "unknown field 'novelty'"),
+        ("setting", {"weights": "file:links.gal"}, "name a file"),
+        ("locations", {"crs": "+init=grids/local:1"}, "not WKT"),
+    ],
+)
+def test_format_1_passes_the_same_checks(tmp_path, tag, fields, cause):
+    parts = Parts(tmp_path / "altered.nearfit", FOLDER / "v1" / SAMPLE.name)
+    parts.record(tag).update(fields)
     parts.refused(cause)
 
 
 def test_the_formula_is_not_run(parts, tmp_path):
-    state = parts.record("encoder")["fields"]["state"]["dict"]
+    state = parts.record("rows/formula")["state"]["dict"]
     state["outcome"] = f"open({str(tmp_path / 'ran')!r}, 'w')"
     parts.refused("open")
     assert not (tmp_path / "ran").exists()

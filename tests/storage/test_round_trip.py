@@ -10,11 +10,11 @@ import pytest
 from scipy import sparse
 
 import nearfit as nf
-from nearfit.storage import tags
-from nearfit.storage.archive import Archive, write_archive
+from nearfit.storage.archive import FORMAT, Archive, write_archive
 from nearfit.storage.codec import Reader, Writer
 from nearfit.storage.files import holdings
-from nearfit.storage.migrations import FORMAT
+from nearfit.storage.parts import Part, Payload
+from nearfit.storage.payloads import PAYLOADS, build, part_of
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_a_loaded_model_answers_as_the_original(model, again):
     data.loc[[3, 20], "INC"] = np.nan
     result = nf.fit("CRIME ~ log(INC) + HOVAL + C(CP)", data.iloc[:44], model, id="POLYID")
     loaded = again(result)
-    assert {"summary", "diagnostics", "calibration", "reach"} <= vars(loaded).keys()
+    assert {"summarised", "diagnostics", "calibration", "reach"} <= vars(loaded).keys()
     assert (loaded.to_dict(), loaded.notes) == (result.to_dict(), result.notes)
     assert loaded.to_markdown() == result.to_markdown()
     for table in ("to_frame", "impacts", "effects"):
@@ -214,10 +214,39 @@ class Tree:
             raise ValueError("a node's child does not exist")
 
 
-def test_one_tag_makes_a_class_saveable_and_shared_parts_stay_shared(copied, monkeypatch):
+@pytest.fixture
+def declare(monkeypatch):
     monkeypatch.setattr(Tree, "__module__", "nearfit.errors")
     monkeypatch.setattr("nearfit.errors.Tree", Tree, raising=False)
-    monkeypatch.setitem(tags.TAGS, "tree", "errors:Tree")
+
+    def tree(fields, upgrades=(), **more):
+        parts = {"tree": Part("errors:Tree", fields, **more)}
+        monkeypatch.setitem(PAYLOADS, "wood", Payload(parts, upgrades))
+        part_of.cache_clear()
+
+    yield tree
+    part_of.cache_clear()
+
+
+def test_a_field_may_be_renamed_added_or_upgraded_without_changing_a_file(declare):
+    stored = {"nodes": np.array([1, 2])}
+    upgrades = (lambda name, values: (name, {"nodes": values["nodes"] - 1}),)
+    declare("nodes=children parts", upgrades, added={"parts": "none"})
+    tree = build("wood/tree", stored, {"wood": 1})
+    assert (tree.children.tolist(), tree.parts) == ([0, 1], "none")
+    assert Writer().value(tree) == {"ref": 1}
+    with pytest.raises(ValueError, match="child does not exist"):
+        build("wood/tree", stored, {"wood": 2})
+
+
+def test_an_undeclared_field_is_never_lost_in_silence(declare):
+    declare("children")
+    with pytest.raises(TypeError, match=r"lacks \{'parts'\}"):
+        Writer().value(Tree(np.arange(3)))
+
+
+def test_one_line_makes_a_class_saveable_and_shared_parts_stay_shared(copied, declare):
+    declare("children parts")
     leaf, matrix = Tree(np.arange(3)), sparse.csc_array(np.tri(3, 2))
     parts = {"pair": (leaf, leaf), "matrix": matrix, "text": "é" * 9000, "limit": -np.inf}
     found = copied(Tree(leaf.children, parts))

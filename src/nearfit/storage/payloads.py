@@ -7,11 +7,12 @@ from nearfit.models.registry import MODELS
 from nearfit.storage.parts import Named, Part, Payload, Values, unknown
 
 
-def _estimator(home: str, fields: str = "", **added: Any) -> Part:
+def _estimator(home: str, fields: str = "", added: Values | None = None) -> Part:
+    """A regression's part: what they all hold, and the estimator's own ``fields``."""
     return Part(
         f"models.regression.{home}",
         f"sample model regressors beta sigma2 rhos lambda=lam background gamma views {fields}",
-        added=added,
+        added=added or {},
         kept="covariance",
         settled=True,
         fits=_covariance_fits,
