@@ -9,29 +9,66 @@ from typing import Any
 
 class Displayable:
     def to_dict(self) -> dict[str, Any]:
-        """The result as JSON: plain values, no NaN, and no keys that do not apply."""
+        """The result as JSON: plain values, no NaN, and no keys that do not apply.
+
+        Examples
+        --------
+        >>> record = nf.fit("CRIME ~ INC", "example:columbus").to_dict()
+        """
         from nearfit.report.show import as_dict
 
         return as_dict(self)
 
     def to_markdown(self) -> str:
+        """The tables and notes as Markdown.
+
+        Examples
+        --------
+        >>> text = nf.fit("CRIME ~ INC", "example:columbus").to_markdown()
+        """
         from nearfit.report.show import as_markdown
 
         return as_markdown(self)
 
     def to_latex(self) -> str:
+        """The tables as LaTeX.
+
+        Examples
+        --------
+        >>> text = nf.fit("CRIME ~ INC", "example:columbus").to_latex()
+        """
         from nearfit.report.show import as_latex
 
         return as_latex(self)
 
     def report(self, path: str | PathLike[str], command: str | None = None) -> None:
-        """Write a file in the form its suffix names: .html, .md, .tex, .txt or .json."""
+        """Write the report to a file.
+
+        Parameters
+        ----------
+        path : its suffix names the form: .html, .md, .tex, .txt or .json.
+        command : a command line to show as what made it.
+
+        Examples
+        --------
+        >>> nf.fit("CRIME ~ INC", "example:columbus").report("crime.md")
+        """
         from nearfit.report.show import write_report
 
         write_report(self, path, command)
 
     def plot(self, figure: str | None = None, **options: Any) -> Any:
-        """A matplotlib figure: the main one, or any of the report's by name."""
+        """A matplotlib figure.
+
+        Parameters
+        ----------
+        figure : any of the report's, by name; by default the main one.
+        options : those that the figure takes.
+
+        Examples
+        --------
+        >>> figure = nf.fit("CRIME ~ INC", "example:columbus").plot("qq")
+        """
         from nearfit.report.show import plot
 
         return plot(self, figure, **options)

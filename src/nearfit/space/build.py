@@ -55,7 +55,7 @@ def weights(
     id : a column of units; the rows of one unit are never neighbours.
     weights_id : the column that the ids of a weights file or object refer to, or ``order``.
     scaling : ``row``, ``binary``, ``spectral`` or ``none``.
-    islands : what becomes of rows without neighbours; by default they are kept.
+    islands : ``keep``, ``attach`` or ``drop``, for rows without neighbours.
 
     Examples
     --------

@@ -46,7 +46,7 @@ def moran(
     Parameters
     ----------
     values, graph : a number for each row of the weights.
-    assumption : ``randomisation`` or ``normality``, for the statistic's variance.
+    assumption : ``randomisation`` or ``normal``, for the statistic's variance.
     permutations, seed : if above zero, the p-value comes from shuffling the values so many times.
 
     Examples

@@ -55,7 +55,16 @@ def ratio_study(values: Floats, prices: Floats, parcels: Ints | None = None) -> 
     """The four statistics with 95% intervals, in which a parcel's sales count as one draw.
 
     The median's interval inverts that of the share of ratios below it. The others are from each
-    statistic's influence function, the COD's on the log scale. Series are paired by their index.
+    statistic's influence function, the COD's on the log scale.
+
+    Parameters
+    ----------
+    values, prices : each sale's assessed value and its price. Series are paired by their index.
+    parcels : each sale's parcel, if some sold more than once.
+
+    Examples
+    --------
+    >>> cod = nf.ratio_study([95, 210, 140, 330, 180] * 8, [100, 200, 150, 300, 190] * 8).cod
     """
     values, prices, parcels = paired(values=values, prices=prices, parcels=parcels)
     values, prices = np.asarray(values, dtype=float), np.asarray(prices, dtype=float)

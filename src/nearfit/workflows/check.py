@@ -117,8 +117,16 @@ class Check(Displayable):
 def check(data: Any, formula: str | None = None, **options: Any) -> Check:
     """Describe the data and list its problems, where a fit would stop at the first.
 
-    ``options`` are those of :func:`nearfit.read`, and ``weights``, ``scaling``, ``islands``,
-    ``id``, ``weights_id`` and ``time``. Only data that cannot be opened at all is an error.
+    Parameters
+    ----------
+    data : as for :func:`read`. Only data that cannot be opened at all is an error.
+    formula : the model that the data is meant for, if there is one yet.
+    options : those of :func:`read`, and ``weights``, ``scaling``, ``islands``, ``id``,
+        ``weights_id`` and ``time``.
+
+    Examples
+    --------
+    >>> problems = nf.check("example:columbus", "CRIME ~ INC").problems
     """
     if unknown := sorted(options.keys() - {*READ_OPTIONS, *SETTING_OPTIONS}):
         raise DataError(f"check fits no model, so it does not take {listed(unknown)}.")

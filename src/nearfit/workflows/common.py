@@ -58,9 +58,23 @@ def common_geography(
 ) -> CommonGeography:
     """Join areas into the smallest zones that every vintage's areas fill exactly.
 
-    Areas are linked by their shapes, ignoring overlaps of up to ``tolerance`` of the smaller, or
-    by the rows of a correspondence ``table`` whose ``columns`` hold each vintage's ids. ``id`` and
-    ``layer`` take one name, or one for each vintage.
+    Parameters
+    ----------
+    vintages : the layers or tables, as a list or by name.
+    id, layer : one name, or one for each vintage.
+    counts : the columns to sum over each zone.
+    names : what to call the vintages of a list.
+    table, columns : a correspondence table that links the areas, and its column of ids for each
+        vintage. Without one, areas are linked by their shapes.
+    tolerance : overlaps of up to this share of the smaller area are ignored.
+    encoding, crs, missing : as for :func:`read`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> old, new = pd.DataFrame({"code": ["a", "b"]}), pd.DataFrame({"code": ["c"]})
+    >>> merged = pd.DataFrame({"from": ["a", "b"], "to": ["c", "c"]})
+    >>> zones = nf.common_geography([old, new], id="code", table=merged, columns="from,to").zones
     """
     if not 0 <= tolerance < 0.5:
         raise DataError(f"`tolerance=` is a share from 0 to under 0.5, not {tolerance}.")

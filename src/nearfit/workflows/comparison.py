@@ -18,10 +18,18 @@ def compare(
     level: float = 0.9,
     **options: Any,
 ) -> Comparison:
-    """Cross-validate models on the same folds. ``options`` are as for ``fit``.
+    """Cross-validate models on the same folds.
 
-    ``split`` is one split or several: by default ``random:5`` beside ``blocks:5``. ``level`` is
-    the share of held-out outcomes that the prediction intervals should cover.
+    Parameters
+    ----------
+    formula, data, options : as for :func:`fit`.
+    models : names or specifications, or names with commas between.
+    split : one split or several: by default ``random:5`` beside ``blocks:5``.
+    level : the share of held-out outcomes that the prediction intervals should cover.
+
+    Examples
+    --------
+    >>> scores = nf.compare("CRIME ~ INC", "example:columbus", ["ols", "slx"], "random:3").scores
     """
     splits = read_splits(split)
     chosen, sample = prepare(formula, data, models, options, tests_neighbours=True)

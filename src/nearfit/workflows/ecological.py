@@ -69,8 +69,17 @@ def ecological(
 ) -> Ecological:
     """Estimate the outcome's rate in a group and in the rest, by area and overall.
 
-    ``group`` and ``outcome`` name shares of the ``total`` people of each area, from 0 to 1, or
-    numbers of people if ``counts`` is true. ``reading`` goes to ``read``.
+    Parameters
+    ----------
+    data, reading : as for :func:`read`.
+    group, outcome, total : columns with two shares, from 0 to 1, of each area's ``total`` people.
+    counts : whether ``group`` and ``outcome`` are numbers of people instead.
+    seed : for the posterior's draws.
+
+    Examples
+    --------
+    >>> columns = {"group": "NWBIR74", "outcome": "SID74", "total": "BIR74"}
+    >>> rates = nf.ecological("example:sids", **columns, counts=True).rates
     """
     if seed < 0:
         raise DataError(f"`seed=` must be 0 or more, not {seed}.")

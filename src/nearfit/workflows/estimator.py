@@ -32,12 +32,24 @@ _NESTED = "model__"
 
 
 class Estimator(RegressorMixin, BaseEstimator):
-    """A model for ``Pipeline``, ``GridSearchCV`` and ``cross_val_score``; see :func:`nearfit.fit`.
+    """A model for ``Pipeline``, ``GridSearchCV`` and ``cross_val_score``.
 
-    ``X`` is a frame, or an array whose columns are then called x0, x1 and so on. ``formula`` is the
-    right side; by default it has every column that plays no other part. ``coords`` holds two names
-    or positions. ``settings`` holds the model's own fields, which ``model__FIELD`` also sets.
-    After fitting, ``result_`` is the :class:`nearfit.Result`.
+    ``X`` is a frame, or an array whose columns are then called x0, x1 and so on. After fitting,
+    ``result_`` is the :class:`Result`.
+
+    Parameters
+    ----------
+    model : a name, a specification or a scikit-learn regressor.
+    formula : the right side; by default it has every column that plays no other part.
+    coords, crs : two names or positions of columns, east first, and their reference system.
+    weights, scaling, islands, id, weights_id, time, seed : as for :func:`nearfit.fit`.
+    settings : the model's own fields, which ``model__FIELD`` also sets.
+
+    Examples
+    --------
+    >>> homes = nf.read("example:baltimore")
+    >>> X, y = homes[["SQFT", "AGE", "geometry"]], homes["PRICE"]
+    >>> predicted = nf.Estimator("lag").fit(X, y).predict(X)
     """
 
     def __init__(

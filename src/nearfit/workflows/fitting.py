@@ -11,10 +11,21 @@ from nearfit.workflows.request import labelled, prepare, uneven_settings
 
 
 def fit(formula: str, data: Any, model: str | Model = "ols", **options: Any) -> Result:
-    """Fit a model, given by name or as a specification, to a table or a file.
+    """Fit a model to a table or a file.
 
-    ``options`` are those of :func:`nearfit.read`; ``weights``, ``scaling``, ``islands``, ``id``,
-    ``weights_id``, ``time`` and ``seed``; and any field of the model's specification.
+    Parameters
+    ----------
+    formula : such as ``log(y) ~ a + C(g)``. A regression also takes absorbed effects and
+        instruments: ``y ~ a | county + state:year | x ~ z``.
+    data : a path, a WFS address, ``example:NAME``, or a pandas, GeoPandas or Polars frame.
+    model : a name, a specification or a scikit-learn regressor.
+    options : those of :func:`read`; ``weights``, ``scaling``, ``islands``, ``id`` and
+        ``weights_id``, as for :func:`weights`; ``time``, the column of dates or periods; ``seed``;
+        and any field of the model's specification.
+
+    Examples
+    --------
+    >>> result = nf.fit("CRIME ~ INC + HOVAL", "example:columbus", "lag", weights="knn:4")
     """
     (chosen,), sample = prepare(formula, data, [model], options)
     announce(f"Fitting {chosen.name}")
@@ -24,7 +35,18 @@ def fit(formula: str, data: Any, model: str | Model = "ols", **options: Any) -> 
 def table(
     formula: str, data: Any, models: Iterable[str | Model] | str, **options: Any
 ) -> ModelTable:
-    """Fit several models to the same rows. A field in ``options`` is set where a model has it."""
+    """Fit several models to the same rows.
+
+    Parameters
+    ----------
+    formula, data : as for :func:`fit`.
+    models : names or specifications, or names with commas between.
+    options : as for :func:`fit`. A field is set where a model has it.
+
+    Examples
+    --------
+    >>> text = nf.table("CRIME ~ INC", "example:columbus", ["ols", "lag"]).to_markdown()
+    """
     chosen, sample = prepare(formula, data, models, options)
     results: dict[str, Result] = {}
     for name, model in labelled(chosen).items():

@@ -116,10 +116,23 @@ def forecast(
     level: float = 0.9,
     **reading: Any,
 ) -> Forecast:
-    """Forecast 1 to ``horizon`` periods ahead of every period, from the ``window`` before it.
+    """Forecast ahead of every period, from the periods before it.
 
-    The formula's terms enter with their values at the origin, beside the latest ``lags`` outcomes,
-    a trend, and a level for each period of a ``season``. ``reading`` is for :func:`nearfit.read`.
+    Parameters
+    ----------
+    formula, data : as for :func:`fit`. The terms enter with their values at the origin.
+    time, id : the columns of periods and, for several series, of units.
+    horizon, window : how many periods to look ahead, and how many to learn from.
+    lags, trend, season : the latest outcomes that enter, whether a trend does, and the length of a
+        season whose periods each get a level.
+    level : the share of outcomes that the intervals should cover.
+    reading : the options of :func:`read`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> shop = pd.DataFrame({"year": range(1990, 2020), "sales": [t + t * t % 7 for t in range(30)]})
+    >>> ahead = nf.forecast("sales ~ 1", shop, time="year", window=12).forecasts
     """
     plan = Plan(horizon=horizon, window=window, lags=lags, season=season, trend=trend, level=level)
     for name in reading.keys() - set(READ_OPTIONS):

@@ -75,10 +75,20 @@ def _t(estimate: Quantity) -> float:
 def placebo(
     formula: str, data: Any, term: str, model: str | Model = "ols", draws: int = 999, **options: Any
 ) -> Placebo:
-    """Refit with ``term`` replaced by noise, ``draws`` times. ``options`` are as for ``fit``.
+    """Refit with a term replaced by noise, many times.
 
     The noise follows a Gaussian process fitted to the term given the other terms, so it keeps the
     term's range, smoothness, nugget and correlation with them, and knows nothing of the outcome.
+
+    Parameters
+    ----------
+    formula, data, model, options : as for :func:`fit`.
+    term : the term to replace.
+    draws : how many times.
+
+    Examples
+    --------
+    >>> p = nf.placebo("CRIME ~ INC + HOVAL", "example:columbus", "HOVAL", draws=99).p
     """
     if not FEWEST_DRAWS <= draws <= MOST_DRAWS:
         raise DataError(f"draws must be from {FEWEST_DRAWS} to {MOST_DRAWS:,}, not {draws}.")

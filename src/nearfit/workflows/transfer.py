@@ -72,9 +72,22 @@ def transfer(
 ) -> Transfer:
     """Move the source's columns onto the target's polygons.
 
-    ``counts`` are split by area, or by the points or polygons of ``population``, which each hold
-    ``population_column`` people, or else one. ``rates`` (``"RATE:DENOMINATOR"``) are averaged by
-    their denominators and ``densities`` by area. ``reading`` goes to ``read`` for the source.
+    Parameters
+    ----------
+    source, target, target_layer : two layers of polygons, as for :func:`read`.
+    counts : columns that are split by area, or else by ``population``.
+    rates : ``"RATE:DENOMINATOR"``, averaged by their denominators.
+    densities : columns that are averaged by area.
+    population, population_layer, population_column : points or polygons, which each hold
+        ``population_column`` people, or else one.
+    prefix : text before the names of the added columns.
+    crs, reading : the options of :func:`read`, for the source.
+
+    Examples
+    --------
+    >>> counties = nf.read("example:sids")
+    >>> halves = counties[["geometry"]].dissolve(counties.index % 2)
+    >>> births = nf.transfer(counties, halves, counts="BIR74").table
     """
     if population is None and (population_column or population_layer):
         raise DataError("Name the file that holds the population with `population=`.")

@@ -37,7 +37,17 @@ def blend_weights(errors: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Stack(Model):
-    """``members`` are models or their names; ``split`` makes the folds that weigh them."""
+    """A weighted mean of several models' predictions.
+
+    Parameters
+    ----------
+    members : models or their names.
+    split : makes the folds whose held-out predictions weigh them.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Stack(["ols", nf.KNN(k=8)]))
+    """
 
     name: ClassVar[str] = "stack"
     title: ClassVar[str] = "Stack of models"

@@ -50,7 +50,18 @@ def disclosure(
     region: str | None = None,
     **options: Any,
 ) -> Disclosure:
-    """Fit the publishing forest to the earliest 80% of the sales at each size, and measure it."""
+    """Fit the publishing forest to the earliest 80% of the sales at each size, and measure it.
+
+    Parameters
+    ----------
+    formula, sales, time, region, options : as for :func:`value`.
+    leaf_sizes, trees : the fewest parcels in a leaf, and the numbers of trees; every pair is tried.
+
+    Examples
+    --------
+    >>> sales = nf.read("example:lucas")[:300]
+    >>> found = nf.disclosure("price ~ TLA", sales, time="sdate", leaf_sizes=[20], trees=[5])
+    """
     if not (len(leaf_sizes) and len(trees)):
         raise DataError("Give at least one leaf size and one number of trees.")
     valuer, sample = prepare_sales(

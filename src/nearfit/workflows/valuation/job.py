@@ -161,17 +161,33 @@ def value(
 ) -> Valuation:
     """Learn from ``sales`` and value ``parcels``, or else each sold parcel once.
 
-    The left side is the price or its log; the model is always of the log. ``options`` are as for
-    ``fit``. ``model="baseline"`` is OLS with region and year-quarter effects, and the default
-    is ``auto``. With ``publish``, True or a number of parcels, the model is a forest and the values
-    and report hold nothing of any one sale. The report explains the parcels in ``explain``.
+    Parameters
+    ----------
+    formula : its left side is the price or its log; the model is always of the log.
+    sales, time : the sales, as for :func:`read`, and their column of dates.
+    parcels : the table to value.
+    parcels_layer, parcels_coords, parcels_crs : read the parcels as :func:`read` would.
+    as_of : the date at which to value; by default a parcel's own, or else that of the last sale.
+    model : ``auto`` by default; ``"baseline"`` is OLS with region and year-quarter effects.
+    region : a column of regions, for the price index and the evidence.
+    assessed : a column of existing values to compare with.
+    deed : a column of deeds; without it they are detected. Rows that repeat one deed's price on
+        several parcels are set aside.
+    level : the share of prices that the intervals should cover.
+    mean : whether the value is the mean price, and not the median.
+    cross_fit : whether a sold parcel also gets a value from a model that saw no sale of it.
+    publish : True or a number of parcels. The model is then a forest, and the values and report
+        hold nothing of any one sale.
+    explain : the parcels that the report explains.
+    output, prefix : a folder that Parquet ``parcels`` stream into, and text before the added names.
+    scheduler : ``"local"``, an address or a dask ``Client``.
+    sales_per_model : the most sales for one model; beyond it, each part of the map has its own.
+    options : as for :func:`fit`.
 
-    Rows that repeat one deed's price on several parcels are set aside. ``deed`` names the column
-    of deeds; without it they are detected.
-
-    ``parcels_layer``, ``parcels_coords`` and ``parcels_crs`` read the parcels as ``read`` would.
-    With ``output``, a folder, Parquet ``parcels`` stream into it, with ``prefix`` before the added
-    names. ``scheduler`` is ``"local"``, an address or a dask ``Client``.
+    Examples
+    --------
+    >>> sales = nf.read("example:lucas")[:300]
+    >>> values = nf.value("price ~ TLA", sales, time="sdate", model="baseline").values
     """
     terms = Terms(None if as_of is None else str(as_of), level, mean)
     floor, explained = publishing.floor_of(publish), tuple(explain)

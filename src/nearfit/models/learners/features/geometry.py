@@ -29,7 +29,16 @@ def _check_count(kind: str, count: int) -> None:
 
 @dataclass(frozen=True)
 class Rotated(Feature, Learned):
-    """Coordinates on ``count`` turned pairs of axes, so that trees can cut along diagonals."""
+    """Coordinates on turned axes, so that trees can cut along diagonals.
+
+    Parameters
+    ----------
+    count : the number of pairs of axes.
+
+    Examples
+    --------
+    >>> model = nf.Featured("ert", [nf.Rotated(4)])
+    """
 
     count: int = 3
 
@@ -52,7 +61,16 @@ class Rotated(Feature, Learned):
 
 @dataclass(frozen=True)
 class Centres(Feature):
-    """The distance to each of ``count`` centres, found by k-means on the training locations."""
+    """The distance to each of some centres, found by k-means on the training locations.
+
+    Parameters
+    ----------
+    count : the number of centres.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Featured("ols", [nf.Centres(3)]))
+    """
 
     count: int = 6
 
@@ -88,6 +106,16 @@ class Distance(Feature, Learned):
     """The distance to the nearest of some points, lines or polygons; zero inside a polygon.
 
     Make one with :meth:`to`. It holds the shapes themselves, and never a path.
+
+    Parameters
+    ----------
+    shapes, crs : an array of Shapely shapes, and their reference system if it is not the data's.
+    label : the feature's column is named ``to_LABEL``.
+
+    Examples
+    --------
+    >>> centre = nf.Distance.to(nf.read("example:baltimore")[:1], "centre")
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Featured("ols", [centre]))
     """
 
     shapes: np.ndarray

@@ -49,7 +49,16 @@ def _scales_within(scales: tuple[int, ...], training: Training) -> list[int]:
 
 @dataclass(frozen=True)
 class Density(_AtScales, Learned):
-    """The logarithm of the rows per unit of area, out to the k-th neighbour."""
+    """The logarithm of the rows per unit of area, out to the k-th neighbour.
+
+    Parameters
+    ----------
+    scales : the values of k.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Featured("ols", [nf.Density((8,))]))
+    """
 
     def learn(self, training: Training) -> "Density":
         return self
@@ -65,7 +74,17 @@ class Density(_AtScales, Learned):
 
 @dataclass(frozen=True)
 class Neighbours(_AtScales):
-    """Weighted means, over the k nearest, of outcomes, linear residuals and ``traits``."""
+    """Weighted means, over the k nearest rows, of outcomes and linear residuals.
+
+    Parameters
+    ----------
+    scales : the values of k.
+    traits : whether the formula's columns are averaged too.
+
+    Examples
+    --------
+    >>> model = nf.Featured("lightgbm", [nf.Neighbours((4, 16), traits=False)])
+    """
 
     uses_outcomes: ClassVar[bool] = True
 

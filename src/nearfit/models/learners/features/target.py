@@ -18,6 +18,14 @@ class Target(Feature):
 
     Whole folds are left out, not single rows: within a category, a mean that lacks only a row's
     own outcome would tell a tree that outcome.
+
+    Parameters
+    ----------
+    column : the categories.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Featured("ols", [nf.Target("NROOM")]))
     """
 
     uses_outcomes: ClassVar[bool] = True

@@ -35,6 +35,19 @@ class Boosted(Trees):
 
 @dataclass(frozen=True, kw_only=True)
 class GradientBoosting(Boosted):
+    """scikit-learn's gradient boosting: each tree is fitted to what the earlier ones left.
+
+    Parameters
+    ----------
+    trees, depth, leaf : the number of trees, their most levels, and the fewest rows in a leaf.
+    coordinates : whether they also see east and north.
+    rate : the learning rate, by which each tree is shrunk.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.GradientBoosting(trees=20))
+    """
+
     name: ClassVar[str] = "gbr"
     title: ClassVar[str] = "Gradient boosting"
 
@@ -61,6 +74,19 @@ class DeepGradientBoosting(GradientBoosting):
 
 @dataclass(frozen=True, kw_only=True)
 class HistogramBoosting(Boosted):
+    """scikit-learn's gradient boosting on binned columns.
+
+    Parameters
+    ----------
+    trees, depth, leaf : the number of trees, their most levels, and the fewest rows in a leaf.
+    coordinates : whether they also see east and north.
+    rate : the learning rate, by which each tree is shrunk.
+
+    Examples
+    --------
+    >>> model = nf.HistogramBoosting(trees=200, rate=0.05)
+    """
+
     name: ClassVar[str] = "hgb"
     title: ClassVar[str] = "Histogram boosting"
 
@@ -100,6 +126,19 @@ class SizedBoosting(Boosted):
 
 @dataclass(frozen=True, kw_only=True)
 class LightGBM(SizedBoosting):
+    """Boosted trees by LightGBM. Fields that are not set follow the number of rows.
+
+    Parameters
+    ----------
+    trees, depth, leaf : the number of trees, their most levels, and the fewest rows in a leaf.
+    coordinates : whether they also see east and north.
+    rate : the learning rate, by which each tree is shrunk.
+
+    Examples
+    --------
+    >>> model = nf.LightGBM(trees=300, rate=0.05)
+    """
+
     name: ClassVar[str] = "lightgbm"
     title: ClassVar[str] = "Boosted trees by LightGBM"
 
@@ -121,6 +160,19 @@ class LightGBM(SizedBoosting):
 
 @dataclass(frozen=True, kw_only=True)
 class XGBoost(SizedBoosting):
+    """Boosted trees by XGBoost, an optional extra. Fields that are not set follow the rows.
+
+    Parameters
+    ----------
+    trees, depth, leaf : the number of trees, their most levels, and the fewest rows in a leaf.
+    coordinates : whether they also see east and north.
+    rate : the learning rate, by which each tree is shrunk.
+
+    Examples
+    --------
+    >>> model = nf.XGBoost(trees=300, depth=6)
+    """
+
     name: ClassVar[str] = "xgboost"
     title: ClassVar[str] = "Boosted trees by XGBoost"
 

@@ -47,6 +47,19 @@ class Forest(Trees):
 
 @dataclass(frozen=True, kw_only=True)
 class RandomForest(Forest):
+    """A random forest, each of whose trees is grown on units drawn with replacement.
+
+    Parameters
+    ----------
+    trees, depth, leaf : the number of trees, their most levels, and the fewest rows in a leaf.
+    coordinates : whether they also see east and north.
+    share : of the columns that a split tries.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.RandomForest(trees=20))
+    """
+
     name: ClassVar[str] = "rf"
     title: ClassVar[str] = "Random forest"
     extra: ClassVar[bool] = False
@@ -57,7 +70,18 @@ class RandomForest(Forest):
 
 @dataclass(frozen=True, kw_only=True)
 class ExtraTrees(Forest):
-    """The main model of PLACES-FMV; the classes below are its variants there."""
+    """Extremely randomised trees on units drawn with replacement: the main model of PLACES-FMV.
+
+    Parameters
+    ----------
+    trees, depth, leaf : the number of trees, their most levels, and the fewest rows in a leaf.
+    coordinates : whether they also see east and north.
+    share : of the columns that a split tries.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.ExtraTrees(trees=20, leaf=5))
+    """
 
     name: ClassVar[str] = "ert"
     title: ClassVar[str] = "Extremely randomised trees"

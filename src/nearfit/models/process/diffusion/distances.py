@@ -30,8 +30,15 @@ _ROWS_AT_ONCE = 4_096
 class DistanceLasso(Model):
     """y = X beta + the sum of b_j * distance to landmark j, with a lasso penalty on b alone.
 
-    The landmarks are a seeded draw of the data's places, at most ``landmarks`` and one in five.
     Five random folds, which keep a unit's rows together, choose the penalty.
+
+    Parameters
+    ----------
+    landmarks : the most to draw from the data's places, by the seed; never over one in five.
+
+    Examples
+    --------
+    >>> fit = nf.fit("CRIME ~ INC", "example:columbus", nf.DistanceLasso(landmarks=8))
     """
 
     name: ClassVar[str] = "distance-lasso"
@@ -77,7 +84,16 @@ class DistanceLasso(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class DistanceLars(DistanceLasso):
-    """The same by least-angle regression, in which a landmark once chosen stays."""
+    """:class:`DistanceLasso` by least-angle regression, in which a landmark once chosen stays.
+
+    Parameters
+    ----------
+    landmarks : as there.
+
+    Examples
+    --------
+    >>> fit = nf.fit("CRIME ~ INC", "example:columbus", nf.DistanceLars(landmarks=8))
+    """
 
     name: ClassVar[str] = "distance-lars"
     title: ClassVar[str] = "Least-angle regression on distances"

@@ -101,7 +101,16 @@ class FieldModel(Model):
 class GP(FieldModel):
     """A Matern field. The covariance parameters that are not given are estimated by REML.
 
-    ``calibrated`` errors survive a wrong covariance; ``model`` errors are those of plain GLS.
+    Parameters
+    ----------
+    range, smoothness, partial_sill, nugget : the covariance parameters to hold.
+    exact, neighbours : ``exact`` uses every row, and is the default for few places. Otherwise a
+        prediction uses the nearest ``neighbours`` places.
+    errors : ``calibrated`` errors survive a wrong covariance; ``model`` errors are those of GLS.
+
+    Examples
+    --------
+    >>> fit = nf.fit("CRIME ~ INC", "example:columbus", nf.GP(smoothness=0.5))
     """
 
     name: ClassVar[str] = "gp"
@@ -144,8 +153,17 @@ def _weak_estimates(found: Covariance, columns: Columns) -> tuple[str, ...]:
 class Kriging(FieldModel):
     """Ordinary (``y ~ 1``) or universal kriging, with gstat's parameters.
 
-    Give ``kind``, ``partial_sill`` and ``range``, and any ``nugget``; or none of the numbers, to
-    fit them to the variogram of the OLS residuals.
+    Parameters
+    ----------
+    kind : ``exponential``, ``spherical``, ``gaussian``, ``matern``, or the ``best`` of them.
+    range, partial_sill, nugget, smoothness : give ``kind``, ``partial_sill`` and ``range``, and any
+        ``nugget``; or none of the numbers, to fit them to the variogram of the OLS residuals.
+    exact, neighbours : as for :class:`GP`.
+
+    Examples
+    --------
+    >>> model = nf.Kriging(kind="exponential", range=10, partial_sill=300, nugget=100)
+    >>> fit = nf.fit("PRICE ~ 1", "example:baltimore", model)
     """
 
     name: ClassVar[str] = "kriging"

@@ -21,7 +21,12 @@ from nearfit.space.locations import Locations
 
 @dataclass(frozen=True)
 class Trend(Model):
-    """y = X beta + a slope along each coordinate; along time, for data that has no locations."""
+    """y = X beta + a slope along each coordinate; along time, for data that has no locations.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Trend())
+    """
 
     name: ClassVar[str] = "trend"
     title: ClassVar[str] = "Linear trend"
@@ -35,9 +40,17 @@ class Trend(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class Regimes(Model):
-    """y = X beta + a level, or with ``lines`` a line, between the breaks in the residuals' path.
+    """y = X beta + a level between the breaks in the residuals' path.
 
     The path runs along time, unless the rows' places have a single coordinate.
+
+    Parameters
+    ----------
+    lines : whether each regime has a slope too.
+
+    Examples
+    --------
+    >>> model = nf.Regimes(lines=True)
     """
 
     name: ClassVar[str] = "regimes"
