@@ -1,6 +1,7 @@
 """Test data and the peers' answers on it."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,14 @@ from scipy.sparse.linalg import spsolve
 import nearfit as nf
 
 TESTS = Path(__file__).parent
-# Data whose licence keeps it out of the repository is looked for beside the checkout.
+# Data whose licence keeps it out of the repository is looked for in the folder NEARFIT_DATA, or
+# else beside the checkout.
 DATA_FOLDERS = (
     TESTS / "data",
     TESTS.parent / "src/nearfit/data/examples",
-    TESTS.parent.parent / "shared/data",
+    Path(os.environ.get("NEARFIT_DATA", TESTS.parent.parent / "shared/data")),
 )
+NOT_SHIPPED = ("meuse.csv", "produc.csv", "outside/")
 
 
 def data_path(name):
@@ -25,6 +28,7 @@ def data_path(name):
     for folder in DATA_FOLDERS:
         if (folder / name).exists():
             return folder / name
+    assert name.startswith(NOT_SHIPPED), f"{name} belongs in tests/data."
     pytest.skip(f"{name} is not distributed with nearfit")
 
 
@@ -60,3 +64,21 @@ def spatial_outcome(frame, W, random, rho=0.0, lam=0.0, theta=0.0):
     a, b = frame["a"].to_numpy(), frame["b"].to_numpy()
     errors = spsolve(sparse.csc_array(eye - lam * W), random.normal(size=len(frame)))
     return spsolve(sparse.csc_array(eye - rho * W), 1 + a - 0.5 * b + theta * (W @ a) + errors)
+
+
+def county_panel(seed=0, rho=0.0, strength=1.0):
+    """48 counties in 4 states over 6 years. The effect of price is -1, and tax instruments it."""
+    random, (county, t) = np.random.default_rng(seed), np.indices((48, 6)).reshape(2, -1)
+    east, north = (np.array(np.divmod(np.arange(48), 6)) + random.uniform(0, 0.5, (2, 48)))[
+        :, county
+    ]
+    x, tax, shock, noise = random.normal(size=(4, len(t)))
+    price = strength * tax + shock
+    effects = 0.4 * east + random.normal(size=(4, 6))[county // 12, t]
+    frame = pd.DataFrame({"county": county, "state": county // 12, "year": 2010 + t})
+    frame = frame.assign(east=east, north=north, x=x, tax=tax, price=price)
+    frame = nf.read(frame, coords=("east", "north"), crs="planar")
+    spread = np.eye(48) - rho * nf.weights(frame[t == 0], "knn:6").matrix.toarray()
+    y = np.linalg.solve(spread, (x - price + 0.5 * shock + noise + effects).reshape(48, 6)).ravel()
+    cases = random.poisson(np.exp(1 + 0.3 * x + 0.2 * effects)) * (county > 0)
+    return frame.assign(y=y, cases=cases, people=random.integers(50, 200, 48)[county])
