@@ -8,7 +8,8 @@ from support import scatter
 
 import nearfit as nf
 
-GAUSSIAN = [nf.GP(), nf.GP(errors="model"), nf.Kriging(), nf.CAR()]
+KRIGING = nf.Kriging(kind="exponential", range=20, partial_sill=0.5, nugget=1)
+GAUSSIAN = [nf.GP(), nf.GP(errors="model"), KRIGING, nf.CAR()]
 
 
 @pytest.fixture(scope="module")

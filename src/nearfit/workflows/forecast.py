@@ -131,7 +131,7 @@ def forecast(
     Examples
     --------
     >>> import pandas as pd
-    >>> shop = pd.DataFrame({"year": range(1990, 2020), "sales": [t + t * t % 7 for t in range(30)]})
+    >>> shop = pd.DataFrame({"year": range(1990, 2020), "sales": [t * t % 7 for t in range(30)]})
     >>> ahead = nf.forecast("sales ~ 1", shop, time="year", window=12).forecasts
     """
     plan = Plan(horizon=horizon, window=window, lags=lags, season=season, trend=trend, level=level)
