@@ -65,7 +65,8 @@ def _derivative(
     encoder: Encoder, frame: pd.DataFrame, name: str, columns: list[int]
 ) -> Floats | None:
     values = cells.as_numbers(frame[name])
-    spread = values.std() or abs(values[0]) or 1.0
+    # A column that is held at one value has a standard deviation of rounding error, not of 0.
+    spread = values.std() if np.ptp(values) else abs(values[0]) or 1.0
     step = _STEP * np.where(values == 0, spread, np.minimum(np.abs(values), spread))
     up, down = values + step, values - step
     above, below = (encode_at(encoder, frame, name, v)[:, columns] for v in (up, down))

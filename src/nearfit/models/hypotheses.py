@@ -38,9 +38,18 @@ def wald_test(text: str, uncertainty: Uncertainty, terms: Mapping[str, list[str]
                 jacobian.append(gradient)
     if not (np.isfinite(gaps).all() and np.isfinite(jacobian).all()):
         raise DataError(f"{text!r} divides by zero.")
+    if _contradictory(np.array(gaps), np.array(jacobian)):
+        raise DataError(f"The restrictions in {text!r} cannot all hold.")
     if (found := uncertainty.test(np.array(gaps), np.array(jacobian), text.strip())) is None:
         raise DataError(f"{text!r} restricts nothing that has a standard error.")
     return found
+
+
+def _contradictory(gaps: np.ndarray, jacobian: np.ndarray) -> bool:
+    """Whether no move of the parameters closes all the gaps, as in ``a = 0, a = 1``."""
+    scaled = jacobian / np.where(jacobian.any(axis=0), abs(jacobian).max(axis=0), 1)
+    left = gaps - scaled @ np.linalg.lstsq(scaled, gaps, rcond=None)[0]
+    return bool(abs(left).max() > 1e-6 * abs(gaps).max())
 
 
 def _masked(text: str, known: dict[str, list[int]]) -> tuple[list[list[int]], str]:

@@ -43,7 +43,20 @@ class Text(str):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Displayable):
-    """A model's specification and what it learned. Tables come as DataFrames."""
+    """A model's specification and what it learned. Tables come as DataFrames.
+
+    It comes from :func:`fit` or :func:`load`.
+
+    Parameters
+    ----------
+    model : the specification.
+    state : what the model learned from the rows.
+
+    Examples
+    --------
+    >>> result = nf.fit("CRIME ~ INC", "example:columbus", "lag")
+    >>> slopes, rho = result.coefficients, result.spatial
+    """
 
     model: Model
     state: Fitted
@@ -119,7 +132,12 @@ class Result(Displayable):
         return self._by_row(self.sample.y - self.state.residuals, "fitted")
 
     def to_frame(self) -> pd.DataFrame:
-        """Fits, residuals and local terms for every input row; blank where it was dropped."""
+        """Fits, residuals and local terms for every input row; blank where it was dropped.
+
+        Examples
+        --------
+        >>> rows = nf.fit("CRIME ~ INC", "example:columbus").to_frame()
+        """
         columns = {"fitted": self.fitted.to_numpy(), "residual": self.state.residuals}
         columns |= self.state.local_terms()
         used = pd.DataFrame(columns, index=self.sample.design.rows)
@@ -155,9 +173,19 @@ class Result(Displayable):
     ) -> pd.DataFrame:
         """Predictions for a table or file, on its index; blank where a row lacks what is needed.
 
-        ``level=None`` leaves out the intervals and distances. ``intervals="conformal"`` replaces
-        a model's own. A linear model also has the methods ``trend`` and ``reduced``, and takes
-        ``weights`` that hold the new rows beside the fitted ones.
+        Parameters
+        ----------
+        new, coords, crs : the rows, as for :func:`nearfit.read`.
+        level : the share of outcomes that intervals should cover; None leaves out them and
+            distances.
+        method : ``best``; a linear model also has ``trend`` and ``reduced``.
+        intervals : ``"conformal"`` replaces a model's own.
+        weights : for a linear model, weights that hold the new rows beside the fitted ones.
+
+        Examples
+        --------
+        >>> homes = nf.read("example:baltimore")
+        >>> table = nf.fit("PRICE ~ SQFT", homes[:200], "lag").predict(homes[200:], level=0.8)
         """
         check_choice("intervals", intervals or "model", ("model", "conformal"))
         if method != "best" and intervals == "conformal":
@@ -175,14 +203,32 @@ class Result(Displayable):
         return prediction_table(self, frame, predict, level, intervals, weights)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model, with the training columns it needs, to a file that ``load`` opens."""
+        """Write the model, with the training columns it needs, to a file that ``load`` opens.
+
+        Parameters
+        ----------
+        path : the file.
+
+        Examples
+        --------
+        >>> nf.fit("CRIME ~ INC", "example:columbus").save("crime.nearfit")
+        """
         from nearfit.storage.files import save  # It is written in terms of this class.
 
         save(self, path)
 
     @one_blas_thread()
     def impacts(self, orders: int | None = None) -> pd.DataFrame:
-        """Direct, indirect and total impacts by term; with ``orders``, by order of neighbour."""
+        """Direct, indirect and total impacts by term.
+
+        Parameters
+        ----------
+        orders : splits them by the order of neighbour that they reach, up to this one.
+
+        Examples
+        --------
+        >>> table = nf.fit("CRIME ~ INC", "example:columbus", "lag").impacts(orders=2)
+        """
         if orders is None:
             return _impact_frame(self.summarised.impacts or self.state.impacts(), ["term"])
         return _impact_frame(self.state.impacts_by_order(orders), ["term", "order"])
@@ -252,7 +298,12 @@ class Result(Displayable):
         return wald_test(hypothesis, self._uncertainty, terms)
 
     def summary(self) -> Text:
-        """The tables that ``print`` shows, as text."""
+        """The tables that ``print`` shows, as text.
+
+        Examples
+        --------
+        >>> text = nf.fit("CRIME ~ INC", "example:columbus").summary()
+        """
         return Text(self)
 
     @property
@@ -265,17 +316,43 @@ class Result(Displayable):
     def spillover(self, name: str, at: Hashable, change: float = 1.0) -> pd.Series:
         """How the outcome moves everywhere when a term or variable changes at one place.
 
-        ``at`` is a value of the ``id`` column if there is one, and otherwise an index label.
+        Parameters
+        ----------
+        name : the term or variable.
+        at : a value of the ``id`` column if there is one, and otherwise an index label.
+        change : its size.
+
+        Examples
+        --------
+        >>> response = nf.fit("CRIME ~ INC", "example:columbus", "lag").spillover("INC", at=0)
         """
         response = self.state.spillover(name, self.position(at))
         return self._by_row(change * response, "spillover")
 
     def cross_validate(self, split: Splits = None, level: float = 0.9) -> Comparison:
-        """Refit this model on folds of its rows, and score it on those held out."""
+        """Refit this model on folds of its rows, and score it on those held out.
+
+        Parameters
+        ----------
+        split, level : as for :func:`nearfit.compare`.
+
+        Examples
+        --------
+        >>> scores = nf.fit("CRIME ~ INC", "example:columbus").cross_validate("random:3").scores
+        """
         return compare_models({self.model.name: self.model}, self.sample, split, level)
 
     def position(self, place: Hashable) -> int:
-        """Where a place, given by its id or else its index label, stands among the fitted rows."""
+        """Where a place stands among the fitted rows, counted from 0.
+
+        Parameters
+        ----------
+        place : its id, or else its index label.
+
+        Examples
+        --------
+        >>> row = nf.fit("CRIME ~ INC", "example:columbus").position(3)
+        """
         id_column = self.sample.setting.id
         labels = self.sample.column(id_column) if id_column else self.sample.frame.index
         found = np.flatnonzero((labels == place) | (labels.astype(str) == str(place)))
@@ -289,15 +366,16 @@ class Result(Displayable):
     def _rows_at(self, at: Mapping[str, Any] | str) -> pd.DataFrame:
         """The fitted rows with some variables set to one value."""
         frame, encoder = self.sample.frame, self.sample.design.encoder
+        variables = {name for names in encoder.variables_of for name in names}
         if at == "mean":
-            numbers = (name for name in encoder.numeric_columns if cells.is_numeric(frame[name]))
-            at = dict.fromkeys(numbers, "mean")
+            numbers = variables.intersection(encoder.numeric_columns)
+            at = {name: "mean" for name in sorted(numbers) if cells.is_numeric(frame[name])}
         if not isinstance(at, Mapping):
             raise DataError("at takes 'mean', or values of variables, such as {'age': [10, 50]}.")
         changed = frame.copy(deep=False)
         for name, value in at.items():
-            if (column := cells.find_column(frame, name)) not in encoder.columns:
-                raise DataError(f"{name!r} is not a variable on the right side of the formula.")
+            if (column := cells.find_column(frame, name)) not in variables:
+                raise DataError(f"{name!r} is not a variable of any term that has a coefficient.")
             at_mean = value == "mean" and cells.is_numeric(frame[column])
             changed[column] = frame[column].mean() if at_mean else value
         flags = encoder.encode(changed).flags

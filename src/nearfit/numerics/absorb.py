@@ -66,6 +66,7 @@ class Effects:
         self.groups, self._scale, self._whitener = tuple(groups), scale, whitener
         self.counts = tuple(np.bincount(codes) for codes in groups)
         self._order = sorted(range(len(groups)), key=lambda at: -len(self.counts[at]))
+        self._known_parts: dict[int, tuple[Ints, Ints]] = {}
 
     def __bool__(self) -> bool:
         return bool(self.groups)
@@ -140,8 +141,7 @@ class Effects:
 
     def _parts(self, at: int) -> tuple[Ints, Ints]:
         """Which connected part each level is in: of the largest set, and of the set ``at``."""
-        known = vars(self).setdefault("_known_parts", {})
-        if at not in known:
+        if at not in (known := self._known_parts):
             own, other = self.groups[self._order[0]], self.groups[at]
             count = len(self.counts[self._order[0]])
             size = count + len(self.counts[at])

@@ -20,7 +20,8 @@ from nearfit.stats.covariance.sandwich import (
 )
 
 
-def errors_of(problem: Problem) -> Errors:
+def errors_of(problem: Problem, precision: Floats) -> Errors:
+    """``precision`` holds the rows' weights in the working regression."""
     model, sample = problem.model, problem.sample
 
     def corrected(usually: bool) -> bool:
@@ -35,8 +36,8 @@ def errors_of(problem: Problem) -> Errors:
         case "hc0" | "hc1":
             return Robust(small_sample=model.errors == "hc1")
         case "hc2" | "hc3":
-            inflation = int(model.errors[2]) - 1
-            return Robust(small_sample=False, inflation=inflation, absorbed=_leverage(problem))
+            inflation, absorbed = int(model.errors[2]) - 1, _leverage(problem, precision)
+            return Robust(small_sample=False, inflation=inflation, absorbed=absorbed)
         case "cluster":
             return _clustered(problem, corrected(True))
         case "driscoll-kraay":
@@ -63,12 +64,11 @@ def _periods(sample: Sample) -> Ints:
     return np.unique(sample.times.values, return_inverse=True)[1]
 
 
-def _leverage(problem: Problem) -> Floats | float:
+def _leverage(problem: Problem, weights: Floats) -> Floats | float:
     if len(groups := problem.effects.groups) > 1:
         raise DataError(
             "hc2 and hc3 take one set of absorbed effects at most. Use `errors=robust`."
         )
-    weights = np.ones(problem.sample.n) if problem.weights is None else problem.weights
     return weights / np.bincount(groups[0], weights)[groups[0]] if groups else 0.0
 
 

@@ -114,11 +114,8 @@ class RegressionFit(Point):
         if model.population:
             details["added_events"] = rate_margins(self).added_events()
         notes = [*self.regressors.notes, *filter(None, [self.errors.note]), *self._panel_notes()]
-        effective = (
-            self.size - self.problem.absorbed - len(self.problem.estimated)
-            if len(self.gamma)
-            else 0
-        )
+        plain = self.problem.absorbed + len(self.problem.estimated)
+        effective = self.size - plain if len(self.gamma) else 0
         return Summary(
             coefficients=found,
             spatial=spatial,
@@ -139,19 +136,15 @@ class RegressionFit(Point):
         return found | ({"lee_yu": self.model.lee_yu} if self.spatial else {})
 
     def _panel_notes(self) -> list[str]:
-        sample, notes = self.sample, []
-        if (
-            self.model.is_panel
-            and not sample.layout.balanced
-            and (self.spatial or self.spills_over)
-        ):
-            absent = sample.layout.units * sample.layout.periods - sample.n
-            notes.append(
-                f"The panel is unbalanced ({absent:,} unit-periods are absent), so each period has "
-                "its own weights, among the units it holds. If absent units still affect their "
-                "neighbours, spatial effects are understated."
-            )
-        return notes
+        sample, uses_neighbours = self.sample, self.spatial or self.spills_over
+        if not (self.model.is_panel and uses_neighbours) or sample.layout.balanced:
+            return []
+        absent = sample.layout.units * sample.layout.periods - sample.n
+        return [
+            f"The panel is unbalanced ({absent:,} unit-periods are absent), so each period has "
+            "its own weights, among the units it holds. If absent units still affect their "
+            "neighbours, spatial effects are understated."
+        ]
 
     def diagnose(self) -> Diagnostics:
         tests, frame = self.tests(), self.sample.frame

@@ -31,6 +31,7 @@ class Multiplier:
     ) -> None:
         self.matrices, self.rhos, self._system = matrices, rhos, system
         self.n: int = matrices[0].shape[0]
+        self._local: Floats | None = None
 
     @cached_property
     def M(self) -> sparse.csr_array:
@@ -97,8 +98,8 @@ class Multiplier:
         Each value is followed by its slopes in the rhos. Paths of two links hold most of a
         diagonal, and are exact. Above `EXACT_ROWS` the rest comes from probes, dealt by ``key``.
         """
-        if "_local" in vars(self):
-            return vars(self)["_local"]
+        if self._local is not None:
+            return self._local
         Ws, pulled = self.matrices, self.matrices[: len(self.rhos)]
         found = np.zeros((2, len(Ws), 1 + len(pulled), self.n))
         ones = self.solve(np.ones(self.n), transpose=True)
@@ -108,7 +109,7 @@ class Multiplier:
             found[0, :, 1:] = [[other.multiply(W.T).sum(axis=1) for other in pulled] for W in Ws]
             found[0, :, 0] = np.einsum("l,jln->jn", self.rhos, found[0, :, 1:])
             self._add_long_paths(found[0], key)
-        vars(self)["_local"] = found
+        self._local = found
         return found
 
     def _add_long_paths(self, diagonals: Floats, key: Floats) -> None:

@@ -48,9 +48,12 @@ class Point(Fitted):
         beta = np.zeros(len(problem.regressors.names))
         beta[problem.estimated] = slopes
         shared = {name: getattr(problem, name) for name in ("model", "regressors", "views")}
-        fit = cls(problem.sample, beta=beta, **shared, **fields)
-        vars(fit)["problem"] = problem  # with what it has worked out
-        return fit
+        return cls(problem.sample, beta=beta, **shared, **fields).knowing(problem=problem)
+
+    def knowing(self, **found: Any) -> Self:
+        """Itself, spared the cached properties that fitting has already worked out."""
+        vars(self).update(found)
+        return self
 
     def check(self) -> None:
         count, own = len(self.regressors.matrices), range(len(self.sample.names))
@@ -104,7 +107,7 @@ class Point(Fitted):
         """Whether a change dies away as it spreads, so that there are impacts."""
         return set(self.at_bound) <= {"lambda"}
 
-    @property
+    @cached_property
     def precision(self) -> Floats:
         """One over each row's variance, in units of sigma2."""
         return np.ones(self.sample.n) if self.problem.weights is None else self.problem.weights
@@ -167,6 +170,13 @@ class Point(Fitted):
             return self.problem.space
         return ColumnSpace.of(self.absorb(self.whiten(self.X[:, self.problem.estimated])))
 
+    @cached_property
+    def lag_signal(self) -> Floats:
+        """The mean of the whitened Wy, net of the effects."""
+        if not self.rhos:
+            return np.zeros(self.sample.n)
+        return self.absorb(self.whiten(self.sample.graph.lag(self.multiplier.solve(self.trend))))
+
     @property
     def size(self) -> float:
         """The number of parameters in the mean, absorbed ones included."""
@@ -188,7 +198,7 @@ class Point(Fitted):
 
     @cached_property
     def errors(self) -> Errors:
-        return errors_of(self.problem)
+        return errors_of(self.problem, self.precision)
 
     @cached_property
     def covariance(self) -> Floats:

@@ -51,7 +51,7 @@ class _LeastSquares(_Preset):
     takes_instruments: ClassVar[bool] = True
 
     def _fit(self, sample: Sample) -> RegressionFit:
-        problem = Problem.of(self, without_uninformative(sample))
+        problem = Problem.of(self, without_uninformative(self, sample))
         if not sample.design.encoder.endogenous:
             return LeastSquaresFit.of(problem)
         if isinstance(self, Filtered) and self.filter != "none":

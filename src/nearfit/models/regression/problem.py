@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearfit.data.checks import require_full_rank
 from nearfit.errors import DataError
+from nearfit.models.regression.contrasts import Contrasts
 from nearfit.models.regression.gaussian import read_case_weights, weigh
 from nearfit.models.regression.regressors import (
     INTERCEPT,
@@ -104,8 +105,13 @@ class Problem:
 
     @property
     def absorbed(self) -> int:
-        """How many parameters the effects take."""
-        return self.effects.rank if self.model.effects else self.effects.parameters
+        """How many parameters the effects take: by fixest's count in the models that it has."""
+        exact = self.model.effects or self.model.has_rho or self.model.has_lambda
+        return self.effects.rank if exact else self.effects.parameters
+
+    @cached_property
+    def contrasts(self) -> Contrasts:
+        return Contrasts.of(self.model, self.sample, self.effects)
 
     @property
     def effects_in_words(self) -> str:
@@ -225,19 +231,20 @@ class Problem:
 
 
 def without_uninformative(
-    sample: Sample, separated: Callable[[Ints, Bools], Bools] | None = None
+    model: Regression, sample: Sample, separated: Callable[[Ints, Bools], Bools] | None = None
 ) -> Sample:
     """Less the rows that an absorbed effect fits exactly, which say nothing of any slope.
 
-    ``separated`` takes each row's group and the rows in use to those whose effect is infinite. A
-    fold keeps its singletons, since they help to predict their groups.
+    ``separated`` marks, from the rows in use, the groups whose effect is infinite either way. A
+    singleton stays in a fold, where it helps to predict its group, and in a model with lagged
+    terms, where its values enter those of its neighbours.
     """
     groups, used = sample.design.groups, np.ones(sample.n, bool)
     alone, apart = ~used, ~used
     while groups:
         if separated:
-            apart = apart | used & np.any([separated(codes, used) for codes in groups], axis=0)
-        if not sample.is_fold:
+            apart = apart | used & np.any([separated(g, used).any(axis=0)[g] for g in groups], 0)
+        if not sample.is_fold and model.lagged_terms == ():
             alone = alone | singletons(groups, used & ~apart)
         if not separated or not (used & (alone | apart)).any():
             break

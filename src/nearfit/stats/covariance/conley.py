@@ -50,7 +50,7 @@ def spatial_meat(
     check_choice("The kernel", kernel, tuple(KERNELS))
     if blank := locations.blank.sum():
         raise DataError(f"{blank:,} rows have a blank location. Drop them first.")
-    widths = _widths(locations, cutoff, neighbours)
+    widths = window_widths(locations, cutoff, neighbours)
     if kernel == "uniform":  # A pair at the cutoff counts, however its distance is rounded.
         widths = widths * (1 + TIE) + locations.resolution
     times, span = _times(len(locations), periods, time_lags)
@@ -83,7 +83,7 @@ def check_cutoff(cutoff: float) -> None:
         raise DataError(f"The cutoff must be a distance above zero, not {cutoff:g}.")
 
 
-def _widths(locations: Locations, cutoff: float | None, neighbours: int | None) -> Floats:
+def window_widths(locations: Locations, cutoff: float | None, neighbours: int | None) -> Floats:
     if neighbours is not None and cutoff is None:
         farthest = nearest(locations, neighbours)[0][:, -1]
         # A row whose neighbours all share its place still has that place in its window.

@@ -171,11 +171,10 @@ class Conley(Robust):
         return _positive(conley.spatial_meat(scores, self.locations, *reach))
 
     def together(self, rows: Ints, others: Ints) -> Floats:
-        if self.cutoff is None:
-            return super().together(rows, others)
         points = self.locations.points
+        widths = conley.window_widths(self.locations, self.cutoff, self.neighbours)
         apart = self.locations.arc(np.linalg.norm(points[rows] - points[others], axis=1))
-        return conley.KERNELS[self.kernel](apart / self.cutoff)
+        return conley.KERNELS[self.kernel](apart / widths[rows])
 
     @property
     def note(self) -> str:

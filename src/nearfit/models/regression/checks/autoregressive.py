@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from nearfit.models.regression.contrasts import Spread, lag_signal
+from nearfit.models.regression.forms import Spread
 from nearfit.models.regression.gaussian import weigh
 from nearfit.models.regression.point import Point
 from nearfit.numerics.arrays import Floats
@@ -58,7 +58,7 @@ def lm_residual(fit: Point) -> dict[str, Test]:
     own, shared = (
         system.trace_product(a, 0.0) + system.trace_cross(a, 0.0) for a in (0.0, fit.rho or 0.0)
     )
-    left = fit.space.residuals(lag_signal(fit))
+    left = fit.space.residuals(fit.lag_signal)
     information = (
         spread.square_trace(spread) + spread.cross_trace(spread) + left @ left / fit.sigma2
     )
@@ -120,7 +120,7 @@ def _quadratic_forms(fit: Point) -> tuple[Floats, Floats]:
         )
         covariance += 2 * m / (m + 2) * centred @ centred.T
     if fit.rho is not None:
-        signal = space.residuals(lag_signal(fit))
+        signal = space.residuals(fit.lag_signal)
         observed[1] += m * (e @ signal) / (e @ e)
         covariance[1, 1] += m * (signal @ signal) / (e @ e)
     return observed - means, covariance

@@ -47,7 +47,8 @@ class InstrumentChecks:
             space=ColumnSpace(basis, np.eye(basis.shape[1])),
             absorb=fit.absorb,
         )
-        corrected = not is_score or bool(fit.problem.effects)
+        plain = fit.model.small_sample is False or fit.model.errors in ("hc0", "hc2", "hc3")
+        corrected = not plain and (not is_score or bool(fit.problem.effects))
         return replace(fit.errors, small_sample=corrected).uncertainty(estimate)
 
     def _apart(self, j: int) -> tuple[Floats, Floats, Floats]:
@@ -100,7 +101,10 @@ class InstrumentChecks:
         slope = (above.covariance - below.covariance) / 2
         bend = (above.covariance + below.covariance) / 2 - at.covariance
         pull, count = above.values - at.values, spare.shape[1]
-        critical = at.law(np.eye(count)).critical(count)
+        # Few clusters or patterns can judge only so many of the instruments.
+        if not (rank := wald_statistic(at.values, at.covariance)[1]):
+            return {"shape": "unbounded"}
+        critical = at.law(np.eye(count)).critical(rank)
         unit = np.sqrt(np.trace(at.covariance) / (pull @ pull))
 
         def excess(angle: float) -> float:

@@ -5,7 +5,7 @@ Their variances allow for unequal errors, and for any correlation within a unit.
 
 import numpy as np
 
-from nearfit.models.regression.contrasts import Form, Spread, lag_signal
+from nearfit.models.regression.forms import Form, Spread
 from nearfit.models.regression.point import Point
 from nearfit.numerics.arrays import Floats
 from nearfit.stats.inference import Test
@@ -35,7 +35,7 @@ def moran(fit: Point) -> dict[str, Test]:
     parts, linear = own.parts, 0.0
     if fit.spatial:
         forms = [Form.of(Spread(fit, a)) for a in fit.spatial.values()]
-        both, left = np.array([f.both for f in forms]), fit.space.residuals(lag_signal(fit))
+        both, left = np.array([f.both for f in forms]), fit.space.residuals(fit.lag_signal)
         spread = both @ both.T
         spread[0, 0] += 2 * left @ left / fit.sigma2
         slopes = np.linalg.lstsq(spread, both @ own.both)[0]

@@ -36,13 +36,15 @@ class Equation:
         matrices = problem.matrices if model.has_rho else []
         lags = [f"Wy.{name}" for name in regressors.matrices] or ["Wy"] * len(matrices)
         sources = np.array([*range(len(regressors.own)), *regressors.lagged])[problem.estimated]
-        endogenous = np.append(endogenous_columns(model, sample)[sources], np.ones(len(lags), bool))
+        own = endogenous_columns(model, sample)
+        endogenous = np.append(own[sources], np.ones(len(lags), bool))
         Z = np.column_stack([problem.X[:, problem.estimated], *(W @ sample.y for W in matrices)])
         names = (*(regressors.names[j] for j in problem.estimated), *lags)
         included = Z[:, ~endogenous]
         if not (included.shape[1] or problem.effects):
             raise DataError("Every term is endogenous. Keep the formula's intercept.")
-        excluded = _excluded(problem, included[:, np.array(names)[~endogenous] != INTERCEPT])
+        varying = included[:, np.array(names)[~endogenous] != INTERCEPT]
+        excluded = _excluded(problem, varying, bool(own[list(regressors.lagged)].any()))
         effects = problem.whitened_effects(lam)
 
         def transformed(columns: Floats, filtered: bool = True) -> Floats:
@@ -128,7 +130,7 @@ def endogenous_columns(model: Regression, sample: Sample) -> Bools:
     return found | np.isin(encoder.term_of, encoder.endogenous)
 
 
-def _excluded(problem: Problem, varying: Floats) -> Floats:
+def _excluded(problem: Problem, varying: Floats, lags_endogenous: bool) -> Floats:
     """The outside instruments; and for Wy, lags of them and of the exogenous terms that vary."""
     model, sample = problem.model, problem.sample
     given = [] if sample.design.instruments is None else [sample.design.instruments]
@@ -141,6 +143,8 @@ def _excluded(problem: Problem, varying: Floats) -> Floats:
         for _ in range(model.instrument_lags):
             lagged = [W @ block for W in problem.matrices for block in lagged]
             blocks += lagged
+    elif lags_endogenous:  # The neighbours' price needs the neighbours' tax.
+        blocks.append(sample.graph.lag(blocks[0]))
     return np.hstack(blocks)
 
 

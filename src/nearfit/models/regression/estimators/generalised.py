@@ -11,95 +11,33 @@ from scipy import linalg, special
 from nearfit.errors import DataError
 from nearfit.models.regression.checks import counts
 from nearfit.models.regression.counts.families import Distribution
-from nearfit.models.regression.counts.response import (
-    CountPrediction,
-    Response,
-    read_response,
-    target_response,
+from nearfit.models.regression.counts.fitting import (
+    extreme_groups,
+    maximise,
+    response_of,
+    scaled_columns,
 )
-from nearfit.models.regression.counts.solver import Solution, Unbounded, solve
+from nearfit.models.regression.counts.response import CountPrediction, Response, target_response
+from nearfit.models.regression.counts.solver import solve
 from nearfit.models.regression.filters.background import Background
 from nearfit.models.regression.filters.choice import Filtered
-from nearfit.models.regression.filters.smoothing import PenalisedSpace, standardising, widened
+from nearfit.models.regression.filters.smoothing import PenalisedSpace
 from nearfit.models.regression.fitted import RegressionFit
-from nearfit.models.regression.gaussian import information_criteria, read_case_weights
+from nearfit.models.regression.gaussian import information_criteria, weigh
 from nearfit.models.regression.margins import Margins
 from nearfit.models.regression.prediction.predict import NewRows
 from nearfit.models.regression.problem import Problem, without_uninformative
 from nearfit.models.regression.regressors import INTERCEPT
-from nearfit.models.regression.settings import Regression
 from nearfit.models.summary import Impact
 from nearfit.numerics.absorb import Effects
-from nearfit.numerics.arrays import Bools, Floats, Ints
+from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
 from nearfit.stats.covariance.estimate import Estimate
 from nearfit.stats.inference import LEVEL, Quantity, Test
 
-# For a fold that chance has separated: a prior with standard deviation 2.5 on each scaled slope.
-_FOLD_RIDGE = 2.5**-2
 # A dispersion that is worth a warning even if the test, which favours large counts, is silent.
 _PLAINLY_OVERDISPERSED = 1.5
-
-
-def response_of(model: Regression, sample: Sample) -> Response:
-    response = read_response(sample, model.family, model.exposure, model.trials)
-    if response.fractional and (model.family == "negbin" or model.errors == "classical"):
-        what = "A negative binomial needs" if model.family == "negbin" else "Classical errors need"
-        raise DataError(
-            f"{sample.design.encoder.outcome} has fractions. {what} whole numbers; poisson and "
-            "binomial take fractions by quasi-likelihood, with any other kind of errors."
-        )
-    weights = read_case_weights(sample, model.case_weights)
-    return response if weights is None else replace(response, weights=weights / weights.mean())
-
-
-def _extremes(model: Regression, response: Response, groups: Ints, used: Bools) -> Bools:
-    """Which groups have no events in the rows ``used``, and which nothing else: shape (2, L)."""
-    failures = response.trials - response.y if model.family == "binomial" else 1.0
-    return np.array([np.bincount(groups, used * count) == 0 for count in (response.y, failures)])
-
-
-def _scaled_columns(problem: Problem, background: Background) -> tuple[Floats, Floats]:
-    """Z = [B, X T], on which the fit is made, and T. Absorbed effects let X be centred."""
-    X = problem.X[:, problem.estimated]
-    X = X - X.mean(axis=0) if problem.effects else X
-    scaling = standardising(X)
-    return np.hstack([background.columns(problem.sample), X @ scaling]), scaling
-
-
-def _solve(problem: Problem, response: Response, background: Background) -> tuple[Solution, Floats]:
-    model, (Z, scaling) = problem.model, _scaled_columns(problem, background)
-    quasi = response.fractional or model.errors != "classical"
-    quasi = quasi and not (model.family == "binomial" and response.binary)
-    penalties = widened(background.penalties, len(scaling))
-    attempt = partial(solve, Z, response, model.family, penalties, quasi, problem.effects.groups)
-    try:
-        return attempt(), scaling
-    except Unbounded as found:
-        refusal = _separation(problem, Z, scaling, found.direction)
-    try:
-        if problem.sample.is_fold:
-            return attempt(_FOLD_RIDGE * (np.ptp(Z, axis=0) > 1e-9)), scaling
-    except Unbounded:
-        pass
-    raise refusal
-
-
-def _separation(problem: Problem, Z: Floats, scaling: Floats, direction: Floats) -> DataError:
-    """Name the terms that take part in the direction along which the likelihood has no peak."""
-    count, names = Z.shape[1] - len(scaling), np.array(problem.regressors.names)
-    sizes = np.abs(scaling @ direction[count:]) * problem.X[:, problem.estimated].std(axis=0)
-    named = dict(zip(names[problem.estimated], sizes, strict=True))
-    named["the filter"] = np.std(Z[:, :count] @ direction[:count])
-    culprits = [term for term, size in named.items() if size > max(0.1 * max(named.values()), 1e-4)]
-    others = f"the {problem.effects_in_words}" if problem.effects else INTERCEPT
-    return DataError(
-        f"Separation: {problem.sample.design.encoder.outcome} is predicted perfectly in some rows "
-        f"by {', '.join(culprits) or others}, as when a category has no events or nothing but "
-        "events, so there is no finite estimate. Remove or simplify that, merge categories, or "
-        "leave those rows out."
-    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,20 +55,16 @@ class GeneralisedFit(RegressionFit):
     @classmethod
     def of(cls, model: Filtered, sample: Sample) -> "GeneralisedFit":
         whole = response_of(model, sample)
-        problem = Problem.of(
-            model,
-            without_uninformative(
-                sample, lambda groups, used: _extremes(model, whole, groups, used)[:, groups].any(0)
-            ),
-        )
+        extremes = partial(extreme_groups, model, whole)
+        problem = Problem.of(model, without_uninformative(model, sample, extremes))
         response = whole if problem.sample.n == sample.n else response_of(model, problem.sample)
 
         def unfiltered() -> tuple[Floats, Floats]:
-            plain = _solve(problem, response, Background())[0].distribution
+            plain = maximise(problem, response, Background())[0].distribution
             return np.sqrt(plain.information), plain.pearson
 
         background = model.background(problem, unfiltered)
-        (found, scaling), count = _solve(problem, response, background), len(background.kept)
+        (found, scaling), count = maximise(problem, response, background), len(background.kept)
         fit = cls.at(
             problem,
             scaling @ found.coefficients[count:],
@@ -145,7 +79,7 @@ class GeneralisedFit(RegressionFit):
         for at, groups in enumerate(sample.design.groups):
             # A group that was left out for having no events is predicted like the lowest.
             ends = np.nanmin(levels[at]), np.nanmax(levels[at])
-            gone = _extremes(model, whole, groups, np.ones(sample.n, bool))
+            gone = extremes(groups, np.ones(sample.n, bool))
             own = np.pad(levels[at], (0, gone.shape[1] - len(levels[at])), constant_values=np.nan)
             levels[at] = np.select(list(gone), ends, own)
         object.__setattr__(fit, "absorbed_levels", tuple(levels))
@@ -192,12 +126,12 @@ class GeneralisedFit(RegressionFit):
     def at_risk(self) -> Floats | None:
         return self.response.at_risk(self.model.family)
 
-    @property
+    @cached_property
     def precision(self) -> Floats:
         return self.distribution.information
 
     def whiten(self, values: Floats) -> Floats:
-        return (values.T * np.sqrt(self.precision)).T
+        return weigh(values, self.precision)
 
     @cached_property
     def whitened_effects(self) -> Effects:
@@ -208,7 +142,7 @@ class GeneralisedFit(RegressionFit):
 
     @cached_property
     def _scaled(self) -> tuple[Floats, Floats]:
-        return _scaled_columns(self.problem, self.background)
+        return scaled_columns(self.problem, self.background)
 
     @cached_property
     def space(self) -> PenalisedSpace:
@@ -277,10 +211,8 @@ class GeneralisedFit(RegressionFit):
             at = replace(self.distribution, eta=self.distribution.eta + shift)
             return at.mean, at.slope, at.slope * at.bend
 
-        columns, effects = (
-            np.hstack([self.X, self.background.columns(self.sample)]),
-            self.whitened_effects,
-        )
+        columns = np.hstack([self.X, self.background.columns(self.sample)])
+        effects = self.whitened_effects
         centres = effects.at_rows(effects.levels(self.whiten(columns))) if effects else 0.0
         return Margins(self, curve, columns - centres)
 
@@ -364,11 +296,8 @@ class GeneralisedFit(RegressionFit):
         )
 
     def notes(self) -> list[str]:
-        notes, name, kind = (
-            [self.warning] if self.warning else [],
-            self.model.name,
-            self.background.kind,
-        )
+        notes = [self.warning] if self.warning else []
+        name, kind = self.model.name, self.background.kind
         if self.response.fractional:
             notes.append(
                 f"{self.sample.design.encoder.outcome} has fractions, so it is fitted as it stands "
@@ -381,6 +310,8 @@ class GeneralisedFit(RegressionFit):
                 f"About the means of {name if kind == 'none' else f'{name}+{kind}'}, the counts "
                 "vary no more than Poisson counts, so that model is the Poisson fit."
             )
+        if self.regressors.lagged and "separated group" in self.sample.design.dropped:
+            notes.append("The rows of separated groups have no part in their neighbours' lags.")
         if self.binomial and self.response.trials.sum() < 20 * self.problem.absorbed:
             notes.append(
                 "With under 20 trials for each absorbed effect, a logit's slopes are biased away "

@@ -56,8 +56,7 @@ class LeastSquaresFit(RegressionFit):
             more = {"background": background, "gamma": found[:count], "penalty": penalty}
         sigma2 = float(e @ e / (space.residual_df - problem.absorbed))
         fit = cls.at(problem, found[count:], sigma2=sigma2, **more)
-        vars(fit).update(innovations=e, whole_space=space)
-        return fit
+        return fit.knowing(innovations=e, whole_space=space)
 
     def check(self) -> None:
         super().check()
@@ -136,9 +135,8 @@ class LeastSquaresFit(RegressionFit):
         return super().cautions(tests) + [origin] * ("lm_lag_origin_free" in tests)
 
     def variance_inflation(self) -> dict[str, float]:
-        names, weights = self.regressors.names, self.problem.weights
+        names = self.regressors.names
         if INTERCEPT not in names or self.problem.effects or len(self.penalty):
             return {}
-        weights = np.ones(self.sample.n) if weights is None else weights
-        factors = residual_tests.variance_inflation(self.space, self.X, weights)
+        factors = residual_tests.variance_inflation(self.space, self.X, self.precision)
         return {names[j]: float(factors[j]) for j in slope_columns(names)}

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg
 
 from nearfit.models.regression.checks import autoregressive, residuals, within
-from nearfit.models.regression.contrasts import Contrasts, Form, Spread, lag_signal
 from nearfit.models.regression.fitted import RegressionFit
+from nearfit.models.regression.forms import Form, Spread
 from nearfit.models.regression.gaussian import (
     gaussian_loglik,
     information_criteria,
@@ -61,7 +61,7 @@ class LikelihoodFit(RegressionFit):
 
     @classmethod
     def of(cls, problem: Problem, has_rho: bool, has_lambda: bool) -> "LikelihoodFit":
-        sample, k, contrasts = problem.sample, len(problem.estimated), Contrasts.of(problem)
+        sample, k, contrasts = problem.sample, len(problem.estimated), problem.contrasts
         triangle, size = _triangles(problem, has_lambda), contrasts.size
 
         def squares(rho: Any, lam: float) -> Any:
@@ -112,7 +112,7 @@ class LikelihoodFit(RegressionFit):
         response[[k + names.index(name) for name in free], range(len(free))] = 1
         linear = np.zeros((self.sample.n, len(free)))
         if "rho" in free:
-            left = space.residuals(signal := lag_signal(self))
+            left = space.residuals(signal := self.lag_signal)
             curvature[0, 0] += left @ left / self.sigma2
             response[:k, 0], linear[:, 0] = -space.coefficients(signal), left / self.sigma2
         bread = np.pad(space.root_inverse, ((0, len(names)), (0, 0)))
@@ -137,7 +137,7 @@ class LikelihoodFit(RegressionFit):
         return np.pad(parts - np.outer(shares, parts.sum(axis=0)), ((0, 0), (k, 0)))
 
     def figures(self) -> dict[str, float]:
-        size = Contrasts.of(self.problem).size
+        size = self.problem.contrasts.size
         bare = gaussian_loglik(self.total_squares(within=True), size, self.problem.weights)
         return information_criteria(self.loglik, self.size + len(self.spatial) + 1, size) | {
             "sigma2": self.sigma2,
@@ -146,13 +146,13 @@ class LikelihoodFit(RegressionFit):
 
     def details(self) -> dict[str, Any]:
         found = {"scored": "within"} if self.problem.effects else {}
-        if Contrasts.of(self.problem).size < self.sample.n:
+        if self.problem.contrasts.size < self.sample.n:
             found["likelihood"] = f"net of {self.problem.effects_in_words}"
         return found
 
     def notes(self) -> list[str]:
         sample, notes = self.sample, estimation_notes(self, self.approximation)
-        if Contrasts.of(self.problem).size < sample.n and (
+        if self.problem.contrasts.size < sample.n and (
             sample.design.groups
             or not sample.layout.balanced
             or (self.model.effects != "unit" and row_sums_vary(sample.graph))

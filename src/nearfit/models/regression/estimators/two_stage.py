@@ -29,8 +29,7 @@ class TwoStageFit(RegressionFit):
         e, (n, count) = equation.residuals, equation.Z.shape
         sigma2, rhos = float(e @ e) / (n - count - problem.absorbed), equation.delta[k:].tolist()
         fit = cls.at(problem, equation.delta[:k], sigma2=sigma2, rhos=tuple(rhos))
-        vars(fit).update(innovations=e, equation=equation)
-        return fit
+        return fit.knowing(innovations=e, equation=equation)
 
     @cached_property
     def equation(self) -> Equation:
@@ -57,9 +56,7 @@ class TwoStageFit(RegressionFit):
         problem = self.problem
         if self.views:
             problem = Problem.of(replace(self.model, lags=()), self.views[0])  # type: ignore[call-arg]
-        fit = LikelihoodFit.of(problem, bool(self.rhos), not self.rhos)
-        vars(fit)["errors"] = Errors()
-        return fit
+        return LikelihoodFit.of(problem, bool(self.rhos), not self.rhos).knowing(errors=Errors())
 
     def predict_by(self, targets: Targets, method: str) -> Prediction:
         if not self.at_bound:

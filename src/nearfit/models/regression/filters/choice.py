@@ -98,13 +98,9 @@ class Filtered(Regression):
         removed = problem.X if orthogonal else np.ones((sample.n, 1))
         found = eigenvectors.moran_vectors(sample, S, removed, most)
         tolerance = _TOLERANCE if self.tolerance is None else self.tolerance
-        scale, effects = (
-            1.0 if roots is None else roots[:, None],
-            Effects(problem.effects.groups, roots),
-        )
-        X, candidates = (
-            effects.remove(scale * c) for c in (problem.X[:, problem.estimated], found)
-        )
+        scale = 1.0 if roots is None else roots[:, None]
+        effects, X = Effects(problem.effects.groups, roots), problem.X[:, problem.estimated]
+        X, candidates = effects.remove(scale * X), effects.remove(scale * found)
         chosen = eigenvectors.choose_vectors(S, X, e, candidates, tolerance, orthogonal)
         vectors = np.sqrt(sample.n) * found[:, chosen]
         return Background(np.array(chosen, np.intp), vectors=vectors, orthogonal=orthogonal)

@@ -33,10 +33,6 @@ class _Joining:
     weights: Floats
     W: sparse.csr_array
 
-    @cached_property
-    def _training_weights(self) -> Floats:
-        return self.fit.precision
-
 
 @dataclass(frozen=True, eq=False)
 class Together(_Joining):
@@ -68,7 +64,7 @@ class Together(_Joining):
         eye = sparse.eye_array(self.W.shape[0], format="csr")
         B = eye - at.lam * self.W
         C = B @ sparse.csc_array(eye - at.rho * self.W)[:, self.n :]
-        weighted = C.T @ sparse.diags_array(np.concatenate([self._training_weights, self.weights]))
+        weighted = C.T @ sparse.diags_array(np.concatenate([self.fit.precision, self.weights]))
         return sparse.csr_array(weighted @ B), sparse.csc_array(weighted @ C)
 
     def conditional(self, at: Parameters, variance: bool = True) -> tuple[Floats, Floats]:
@@ -175,7 +171,7 @@ class Alone(_Joining):
         return field.plus(-a, self._lag(field)) if a else field
 
     def _weigh(self, change: sparse.csr_array) -> sparse.csr_array:
-        data = change.data * self._training_weights[change.indices]
+        data = change.data * self.fit.precision[change.indices]
         return sparse.csr_array((data, change.indices, change.indptr), change.shape)
 
     def _inner(self, local: _Field, other: _Field) -> Floats:

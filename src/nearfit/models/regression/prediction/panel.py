@@ -11,7 +11,6 @@ import pandas as pd
 
 from nearfit.data.dates import parse_times
 from nearfit.errors import DataError
-from nearfit.models.regression.contrasts import Contrasts
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import INTERCEPT
 from nearfit.numerics.absorb import group_sums
@@ -150,9 +149,7 @@ class Cells:
             spread = rest.var() * (layout.units + 1) / (layout.units - 1)
             spread += sigma2 / fit.precision.mean() / layout.units
             variance[unseen] = np.maximum(spread, variance[unseen])
-        changes = np.diff(periods) / (
-            1 - fit.rho * Contrasts.of(fit.problem).row_sum if fit.rho else 1
-        )
+        changes = np.diff(periods) / (1 - fit.rho * fit.problem.contrasts.row_sum if fit.rho else 1)
         # The period effects are taken to go on as a random walk, whose drift is left uncorrected.
         return variance + changes.var() * self.steps + (changes.mean() * self.steps) ** 2
 

@@ -63,12 +63,8 @@ class NewRows:
             columns = [j for through, j in fit.regressors.pairs if through == at]
             known = np.column_stack([sample.X[:, columns], sample.y])
             new = np.column_stack([self.X[:, columns], np.full(len(lone), sample.y.mean())])
-            found = (
-                links
-                @ np.vstack([known, known.mean(0) + 0 * new if fit.views else new])[
-                    : links.shape[1]
-                ]
-            )
+            new = np.broadcast_to(known.mean(axis=0), new.shape) if fit.views else new
+            found = links @ np.vstack([known, new])[: links.shape[1]]
             if lone.any():
                 found[lone] = view.graph.lag(known)[view.graph.counts > 0].mean(axis=0)
             lags.append(found[:, :-1])
