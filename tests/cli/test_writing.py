@@ -164,7 +164,7 @@ def test_the_foreseen_columns_are_those_that_a_fit_adds(table, model, settings):
     table = table.assign(y=table.key % 7, unit=table.key // 4, year=2000 + table.key % 4)
     table = table.drop(columns=["lon", "lat"]) if model == "panel" else table
     real = nf.fit("y ~ a", table, model, **settings).to_frame()
-    assert set(added.by_fit(real, "", model, settings)) == set(real.columns.str.casefold())
+    assert set(added.by_fit(real, "", model, settings, "y ~ a")) == set(real.columns.str.casefold())
 
 
 SPELLINGS = {

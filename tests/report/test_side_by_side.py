@@ -42,12 +42,12 @@ def test_likelihoods_that_do_not_compare_share_no_row(data):
 
 
 def test_every_column_names_its_errors_and_settings(data):
-    table = nf.table("cases ~ a", data, "ols,lag,poisson", errors="robust", exposure="people")
+    table = nf.table("cases ~ a", data, "ols,error-gmm,poisson", exposure="people")
     text = table.to_markdown()
-    assert "In ols, poisson they are robust. In lag they are classical." in text
-    assert "exposure=people applies to poisson, not to ols, lag." in text
+    assert "In ols, poisson they are classical. In error-gmm they are robust." in text
+    assert "exposure=people applies to poisson, not to ols, error-gmm." in text
     robust = [note.partition(":")[0] for note in table.notes if "errors are robust" in note]
-    assert robust == ["ols", "poisson"]
+    assert robust == ["error-gmm"]
 
 
 @pytest.mark.parametrize("offset", ["log(people)", "log(People * years)", "logged", "made"])

@@ -14,7 +14,7 @@ from support import scatter, spatial_outcome
 import nearfit as nf
 from nearfit.models.base import Model
 from nearfit.progress import listening
-from nearfit.workflows import analysis
+from nearfit.workflows.analysis import runner
 
 FORMULA = "y ~ a + b"
 
@@ -191,8 +191,8 @@ def test_an_analysis_validates_its_choice_and_fits_a_variogram(frame, found):
 
 
 def test_a_large_analysis_validates_on_patches_as_dense_as_the_data(frame, found, monkeypatch):
-    monkeypatch.setattr(analysis, "MOST_REFITTED", 100)
-    monkeypatch.setattr(analysis, "PATCHES", 4)
+    monkeypatch.setattr(runner, "MOST_REFITTED", 100)
+    monkeypatch.setattr(runner, "PATCHES", 4)
     large = nf.analyze(frame, FORMULA)
     assert (large.validation.scores["n"] <= 100).all()
     assert any("of the 300 rows" in note for note in large.notes)

@@ -21,7 +21,9 @@ _OF_MODEL = {
 _OF_AREAS = ("risk", "risk_low", "risk_high", "exceedance")
 
 
-def by_fit(frame: "DataFrame", prefix: str, model: str, settings: Mapping[str, Any]) -> list[str]:
+def by_fit(
+    frame: "DataFrame", prefix: str, model: str, settings: Mapping[str, Any], formula: str
+) -> list[str]:
     name = model.strip().casefold().replace("_", "-")
     if name in ("over", "featured"):
         name = settings.get("learner", "gp" if name == "over" else name)
@@ -30,10 +32,25 @@ def by_fit(frame: "DataFrame", prefix: str, model: str, settings: Mapping[str, A
         names.append("background")
     if name == "car" and settings.get("family", "gaussian") != "gaussian":
         names += _OF_AREAS
+    absorbed = _absorbed(formula)
     if name.startswith("panel"):
         effects = settings.get("effects", "unit")
-        names += ["unit_effect"] * (effects != "time") + ["time_effect"] * (effects != "unit")
-    return _spelt_out(frame, prefix, names)
+        roles = {settings.get("id"): "unit", settings.get("time"): "time"}
+        own = ["unit"] * (effects != "time") + ["time"] * (effects != "unit")
+        absorbed = [*own, *(roles.get(each, each) for each in absorbed)]
+    return [*_spelt_out(frame, prefix, names), *(f"{each}_effect" for each in absorbed)]
+
+
+def _absorbed(formula: str) -> list[str]:
+    from nearfit.data.formula import name_of, parse_formula
+    from nearfit.data.parts import Parts, split
+
+    parts = split(formula)
+    if not parts.effects:
+        return []
+    # The other terms may hold a dot, which only the data can spell out.
+    bare = Parts(parts.outcome, "1", parts.effects).joined()
+    return [name_of(term) for term in parse_formula(bare).effects]
 
 
 def by_compare(frame: "DataFrame", prefix: str, splits: Iterable[str] | None) -> list[str]:

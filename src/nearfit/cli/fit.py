@@ -62,7 +62,8 @@ def fit(
     keywords = options.keywords()
 
     def names(frame: "DataFrame") -> list[str]:
-        return added.by_fit(frame, prefix, model, keywords) + ["spillover"] * bool(spillover)
+        own = added.by_fit(frame, prefix, model, keywords, formula)
+        return own + ["spillover"] * bool(spillover)
 
     with showing_progress(), foreseeing(data, output, names, prefix):
         result = fitting.fit(formula, data, model, **keywords)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,9 @@ _NO_IMPACTS = "This model has no impacts; a regression has."
 @dataclass(frozen=True, eq=False)
 class Fitted(ABC):
     """What a model learned from a sample. Inference waits until it is asked for."""
+
+    # What a report should describe, where that takes more than the summary's details.
+    topic: ClassVar[str | None] = None
 
     sample: Sample
 

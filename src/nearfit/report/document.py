@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from nearfit.report.figures import Drawing
@@ -10,17 +10,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Paragraph:
+    kind: ClassVar[str] = "paragraph"
+
     text: str
 
 
 @dataclass(frozen=True)
 class Bullets:
+    kind: ClassVar[str] = "bullets"
+
     items: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Finding:
     """A headline with its reasons; ``warning`` sets one apart that the reader must not lean on."""
+
+    kind: ClassVar[str] = "finding"
 
     label: str
     text: str
@@ -32,11 +38,15 @@ class Finding:
 class Facts:
     """Key figures, as (label, value) pairs."""
 
+    kind: ClassVar[str] = "facts"
+
     items: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Command:
+    kind: ClassVar[str] = "command"
+
     text: str
 
 
@@ -66,6 +76,8 @@ class Row:
 class Table:
     """A table that is ``drawn`` stands in for a figure, and is left out where figures show."""
 
+    kind: ClassVar[str] = "table"
+
     columns: Sequence[Column]
     rows: Sequence[Row]
     title: str = ""
@@ -76,6 +88,8 @@ class Table:
 @dataclass(frozen=True)
 class Figure:
     """``name`` is what ``plot`` takes. ``draw`` runs only in media that show figures."""
+
+    kind: ClassVar[str] = "figure"
 
     name: str
     title: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ class Map:
     ``values`` is what hovering shows; ``marked`` is the (x, y) of a place to point out.
     ``links`` (m, 4) holds the x and y of both ends of lines to draw.
     """
+
+    kind: ClassVar[str] = "map"
 
     shapes: Shapes
     values: Floats
@@ -67,6 +70,8 @@ Layer = Points | Line | Band
 class Chart:
     """Layers over x and y axes, the first at the back. ``window`` fixes the axes' ranges."""
 
+    kind: ClassVar[str] = "chart"
+
     layers: Sequence[Layer]
     x_label: str
     y_label: str
@@ -97,6 +102,8 @@ class Bar:
 @dataclass(frozen=True, eq=False)
 class Intervals:
     """A forest plot of estimates by group and series. Groups share zero but not a scale."""
+
+    kind: ClassVar[str] = "intervals"
 
     groups: Mapping[str, Mapping[str, Quantity]]
     title: str = ""

@@ -11,6 +11,8 @@ import numpy as np
 from nearfit.models.comparison import Comparison
 from nearfit.models.result import Result
 from nearfit.report.describe import check
+from nearfit.report.describe.checks import variant_of
+from nearfit.report.describe.estimates import title_of
 from nearfit.report.describe.forecast import spelt
 from nearfit.report.view import ResultView
 from nearfit.workflows.check import Check
@@ -49,7 +51,10 @@ def _result(result: Result) -> Record:
         "spatial": summary.spatial,
         "fit": summary.fit,
         "scored": "r2" in summary.fit and summary.scored,
-        "tests": {name: vars(test) | {"null": None} for name, test in diagnostics.tests.items()},
+        "tests": {
+            name: vars(test) | {"null": None, "variant": variant_of(result, name)}
+            for name, test in diagnostics.tests.items()
+        },
         "vif": diagnostics.vif,
         "impacts": summary.impacts,
         **summary.details,
@@ -59,6 +64,7 @@ def _result(result: Result) -> Record:
     return _plain(
         {
             "model": result.model.name,
+            "title": title_of(result),
             "formula": result.formula,
             "n": result.n,
             "dropped": sum(result.dropped.values()),

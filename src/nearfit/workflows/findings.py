@@ -59,7 +59,7 @@ class Reach:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analysis(ModelTable):
-    """OLS and the spatial models, with a recommendation among them.
+    """A plain regression, and then its spatial forms, with a recommendation among them.
 
     The further checks are None or empty when they were not asked for, or the notes say why.
     """
@@ -89,7 +89,3 @@ class Analysis(ModelTable):
         """The notes on the data and on the recommended model; other models keep their own."""
         held_out = () if self.validation is None else self.validation.own_notes
         return (*self.best.notes, *self.remarks, *held_out)
-
-
-class CountAnalysis(Analysis):
-    """A count or binary model, its overdispersed form and its spatial filters, the plain first."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
+from nearfit.models.process.gp.models import GP
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.result import Result, fit_sample
 from nearfit.progress import announce
@@ -42,6 +43,25 @@ class Verdict:
 
 def _significant(estimate: Quantity) -> bool:
     return estimate.p is not None and estimate.p < 1 - LEVEL
+
+
+def beyond_a_trend(baseline: Result) -> str | None:
+    """What the baseline has that a Gaussian trend in the formula's columns lacks, if anything."""
+    if baseline.state.pearson is not None:
+        return "counts or binary outcomes"
+    if baseline.sample.design.encoder.endogenous:
+        return "instruments"
+    return "absorbed effects" if "absorbed" in baseline.summarised.details else None
+
+
+def give_verdicts(baseline: Result, recommended: Result) -> list[dict[str, Verdict]]:
+    """Those on the terms, and those on variables' whole effects."""
+    weighted = "case weights" if vars(baseline.model).get("case_weights") else None
+    if lacking := beyond_a_trend(baseline) or weighted:
+        raise DataError(f"the calibrated method takes no {lacking}.")
+    announce("Checking each regressor against geography")
+    calibrated = fit_sample(GP(), baseline.sample)
+    return [each(calibrated, baseline, recommended) for each in (judge, judge_whole)]
 
 
 def judge(calibrated: Result, ols: Result, recommended: Result) -> dict[str, Verdict]:

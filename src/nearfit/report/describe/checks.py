@@ -51,10 +51,24 @@ READINGS = {
     "hausman": Reading("Spatial Hausman", "a misspecified error model"),
     "anselin_kelejian": Reading("Anselin-Kelejian", f"{_ERROR} left after the lag"),
     "first_stage": Reading("First-stage F", "relevant instruments"),
+    "weak_instruments": Reading("Effective F", "instruments that are not weak"),
+    "anderson_rubin": Reading("Anderson-Rubin", "an effect, however weak the instruments"),
     "overidentification": Reading("Overidentification", "invalid instruments or a missing term"),
     "serial": Reading("Serial correlation", "errors that persist within a unit"),
     "lm_residual": Reading("LM residual", f"{_ERROR} left after the lag"),
 }
+_LM_TESTS = ("lm_error", "lm_lag", "robust_lm_error", "robust_lm_lag")
+_VARIANTS = {
+    "sandwich": "The sandwich LM tests allow unequal variance and correlation within a unit.",
+    "splm": "Those marked splm allow neither, and are what slmtest in R's splm reports.",
+}
+
+
+def variant_of(result: Result, key: str) -> str | None:
+    """Which form an LM test has, where absorbed effects give it more than one."""
+    if "absorbed" not in result.summarised.details or key.removesuffix("_splm") not in _LM_TESTS:
+        return None
+    return "splm" if key.endswith("_splm") else "sandwich"
 
 
 def check_blocks(result: Result, title: str = "") -> list[Block]:
@@ -70,14 +84,19 @@ def tests_table(result: Result, title: str) -> Table:
         Column(f"Reading at {SIGNIFICANT:.0%}", numeric=False),
     ]
     tests = result.diagnostics.tests
-    moran, note = tests.get("moran"), ""
+    variants, moran = {key: variant_of(result, key) for key in tests}, tests.get("moran")
+    note = [words for variant, words in _VARIANTS.items() if variant in variants.values()]
     if moran and moran.p < SIGNIFICANT and abs(moran.statistic) < _FAINT:
-        note = "With many rows a faint pattern is significant: judge Moran's I by its size too."
-    return Table(columns, [_row(*item) for item in tests.items()], title, note)
+        note += ["With many rows a faint pattern is significant: judge Moran's I by its size too."]
+    rows = [_row(key, test, variants[key]) for key, test in tests.items()]
+    return Table(columns, rows, title, " ".join(note))
 
 
-def _row(key: str, test: Test) -> Row:
+def _row(key: str, test: Test, variant: str | None) -> Row:
     reading = READINGS.get(key, Reading(key, f"a departure from: {test.null}"))
+    if variant:
+        usual = READINGS[key.removesuffix("_splm")]
+        reading = Reading(f"{usual.label} ({variant})", usual.evidence_of)
     kind, _, subject = key.partition(".")
     if subject and kind in READINGS:
         reading = Reading(f"{READINGS[kind].label}, {subject}", READINGS[kind].evidence_of)

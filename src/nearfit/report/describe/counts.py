@@ -72,7 +72,7 @@ def _background(result: Result, atlas: Atlas) -> list[Block]:
     if found["enp"] < found["terms"] - 0.05:
         sentence += f", smoothed to {found['enp']:.1f} effective ones"
     blocks: list[Block] = [Paragraph(f"{sentence}.")]
-    if result.sample.places is not None:
+    if result.sample.places is not None and "background" in result.state.local_terms():
         blocks.append(Figure("background", "The fitted background", lambda: _map(result, atlas)))
     return blocks
 

@@ -25,6 +25,7 @@ _FIT = {
     "r2": ("r2", ".3f"),
     "r2_drift": ("r2 of the drift", ".3f"),
     "adj_r2": ("Adjusted r2", ".3f"),
+    "within_r2": ("Within r2", ".3f"),
     "rmse": ("RMSE", ""),
     "sigma2": ("Error variance", ""),
 }
@@ -63,6 +64,21 @@ def stacked_rows(label: str, estimates: list[Quantity | None], ruled: bool = Fal
     below = [f"({number(e.se, 3)})" if e and number(e.se) else "" for e in estimates]
     errors = [Row(["", *below], minor=True)] if any(below) else []
     return [Row([label, *above], ruled=ruled), *errors]
+
+
+def title_of(result: Result) -> str:
+    title = result.model.title[:1].upper() + result.model.title[1:]
+    if not result.sample.design.encoder.endogenous or result.summarised.spatial:
+        return title  # The spatial models that take instruments name their own method.
+    plain = result.model.name == "ols"
+    return "Two-stage least squares" if plain else f"{title} by two-stage least squares"
+
+
+def method_facts(result: Result) -> list[tuple[str, str]]:
+    weights = vars(result.model).get("case_weights")
+    facts = [("Case weights", weights)] if weights else []
+    has_errors = "errors" in result.summarised.details
+    return facts + ([("Standard errors", _error_words(result))] if has_errors else [])
 
 
 def fit_facts(result: Result) -> list[tuple[str, str]]:
@@ -131,22 +147,41 @@ def side_by_side(
         *stacked(lambda fit: fit.summarised.coefficients, ruled=False),
         *stacked(lambda fit: fit.summarised.spatial, ruled=True),
         Row(["n", *(f"{fit.n:,}" for fit in results)], ruled=True),
+        *_design_rows(results),
         *_fit_rows(results),
     ]
     note = []
     if any(row.minor for row in rows):
         note += ["Standard errors in brackets.", *_error_kinds(models), f"{STAR_KEY}."]
     note += [*remarks, *_glossary(results)]
+    if endogenous := results[0].sample.design.encoder.endogenous:
+        note.append(f"Instrumented: {', '.join(endogenous)}.")
     if len(_likelihoods(results)) > 1:
         note.append("Likelihoods and AICs in different rows cannot be compared.")
     if any(map(_is_pseudo, results)):
         note.append("With rho or lambda, r2 is Nagelkerke's pseudo r2.")
     if any(fit.summarised.details.get("estimator") == "moments" for fit in results):
-        note.append("Fits by moments have no likelihood; their r2 is a squared correlation.")
+        note.append(
+            "Fits by instruments or moments have no likelihood; their r2 is a squared correlation."
+        )
     columns = [
         Column(name, emphasised=name == emphasised, secondary=name in secondary) for name in models
     ]
     return Table([Column("Term", numeric=False), *columns], rows, note=" ".join(note))
+
+
+def _design_rows(results: list[Result]) -> Iterable[Row]:
+    """The levels of each set of absorbed effects, and the strength of outside instruments."""
+    cells: dict[str, list[str]] = {}
+    for at, fit in enumerate(results):
+        details = fit.summarised.details
+        own = {f"Effects of {name}": f"{n:,}" for name, n in details.get("absorbed", {}).items()}
+        for term in details.get("anderson_rubin", ()):
+            if test := fit.diagnostics.tests.get(f"first_stage.{term}"):
+                own[f"First-stage F, {term}"] = number(test.statistic, 3)
+        for label, cell in own.items():
+            cells.setdefault(label, [""] * len(results))[at] = cell
+    return (Row([label, *row]) for label, row in cells.items())
 
 
 def _fit_rows(results: list[Result]) -> Iterable[Row]:
@@ -156,9 +191,17 @@ def _fit_rows(results: list[Result]) -> Iterable[Row]:
     for key, kind in product(("loglik", "aic"), kinds):
         cells = [_fit(key, one.fit.get(key)) if one.likelihood == kind else "" for one in summaries]
         yield Row([_fit_label(key) + (f" ({kind})" if len(kinds) > 1 else ""), *cells])
-    kinds = list(dict.fromkeys(one.scored for one in summaries if "r2" in one.fit))
+    scores = [
+        {
+            kind: one.fit[key]
+            for key, kind in (("r2", one.scored), ("within_r2", "within"))
+            if key in one.fit
+        }
+        for one in summaries
+    ]
+    kinds = list(dict.fromkeys(kind for own in scores for kind in own))
     for kind in kinds:
-        cells = [_fit("r2", one.fit.get("r2")) if one.scored == kind else "" for one in summaries]
+        cells = [_fit("r2", own.get(kind)) for own in scores]
         yield Row(["r2" if kinds == ["in-sample"] else f"r2 ({kind})", *cells])
 
 
@@ -182,10 +225,13 @@ def _error_kinds(models: Mapping[str, Result]) -> list[str]:
 def _error_words(fit: Result) -> str:
     details = fit.summarised.details
     kind = details.get("errors") or ("posterior" if "mcmc" in details else "classical")
-    if kind != "cluster":
-        return _ERROR_WORDS.get(kind, kind)
-    column = getattr(fit.model, "cluster", None) or fit.sample.setting.id
-    return f"clustered by {'unit' if fit.model.is_panel else column}"
+    settings = vars(fit.model)
+    if kind == "cluster":
+        ways = settings.get("cluster", ())
+        ways = [fit.sample.setting.id] if ways is None else ways
+        return f"clustered by {' and '.join(ways)}" if ways else "clustered"
+    cutoff = settings.get("cutoff") if kind == "conley" else None
+    return _ERROR_WORDS.get(kind, kind) + (f", out to {cutoff}" if cutoff else "")
 
 
 def _glossary(results: list[Result]) -> Iterable[str]:

@@ -1,4 +1,4 @@
-"""The sections that are particular to a family of models."""
+"""The sections that only some models have. A result says which."""
 
 from importlib import import_module
 
@@ -6,29 +6,24 @@ from nearfit.models.result import Result
 from nearfit.report.describe.maps import Atlas
 from nearfit.report.document import Section
 
-# By the name of the fitted state's class: the module here whose ``sections`` describes it.
-# Names keep the report from importing every family's libraries.
-_DESCRIBED_IN: dict[str, str] = {
-    "PenalisedFit": "penalised",
-    "CountCARFit": "car",
-    "GeneralisedFit": "counts",
-    "LeastSquaresFit": "counts",
-    "KNNFit": "knn",
-    "LocalFit": "local",
-    "AutoFit": "auto",
-    "GWRFit": "gwr",
-    "MGWRFit": "gwr",
-    "FieldFit": "gp",
-    "TreesFit": "trees",
-    "FeaturedFit": "trees",
-    "StackFit": "stack",
-    "DriftDiffusionFit": "diffusion",
-    "OverFit": "over",
+# The modules here whose ``sections`` follow from keys of the summary's details, in order.
+_BY_DETAILS: dict[str, set[str]] = {
+    "instruments": {"anderson_rubin"},
+    "penalised": {"penalty"},
+    "counts": {"rate_ratios", "odds_ratios", "added_events", "filter"},
+    "absorbed": {"absorbed"},
+    "knn": {"neighbours"},
+    "trees": {"importance"},
+    "stack": {"members"},
 }
 
 
 def family_sections(result: Result, atlas: Atlas) -> list[Section]:
-    module = _DESCRIBED_IN.get(type(result.state).__name__)
-    if module is None:
-        return []
-    return import_module(f"nearfit.report.describe.{module}").sections(result, atlas)
+    """A fit that declares a ``topic`` is described by the module of that name instead.
+
+    Modules are imported on demand, so that no report waits for every family's libraries.
+    """
+    details, topic = result.summarised.details, result.state.topic
+    names = [topic] if topic else [name for name, keys in _BY_DETAILS.items() if keys & {*details}]
+    modules = (import_module(f"nearfit.report.describe.{name}") for name in names)
+    return [section for module in modules for section in module.sections(result, atlas)]

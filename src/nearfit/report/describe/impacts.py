@@ -25,13 +25,18 @@ _WITHOUT_BARS = "A dot is an estimate, with no interval. Each term has its own s
 
 
 def impact_blocks(result: Result) -> list[Block]:
+    summary = result.summarised
+    if result.state.pearson is not None and not summary.impacts:
+        return []  # The ratios of a count model stand in their place.
     try:
         impacts = _impacts(result.impacts())
     except DataError as refusal:
-        return [Paragraph(str(refusal))]
+        # Only beside its own rho does a reader look for a model's impacts.
+        expected = not result.model.parts and any(key.startswith("rho") for key in summary.spatial)
+        return [Paragraph(str(refusal))] if expected else []
     if not impacts:
         return []
-    spills = bool(result.summarised.impacts)
+    spills = bool(summary.impacts)
     kinds = _KINDS if spills else ("total",)
     bars = _have_intervals(impact.total for impact in impacts.values())
     title = "Impacts with 95% intervals" if bars else "Impacts"

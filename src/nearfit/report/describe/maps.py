@@ -96,7 +96,7 @@ class Atlas:
         )
 
     def _residuals(self, models: Mapping[str, Result]) -> Drawing:
-        residuals = {name: comparable_residuals(fit) for name, fit in models.items()}
+        residuals = {name: comparable_residuals(fit, self.result) for name, fit in models.items()}
         spread = max(float(e.std()) for e in residuals.values())
         shown = {name: e[self.shapes.positions] for name, e in residuals.items()}
         scaled = self.result.state.pearson is not None

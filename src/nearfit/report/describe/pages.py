@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from nearfit.models.comparison import Comparison
-from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.result import Result
 from nearfit.report.describe import check, ecological, forecast, geographies, placebo, validation
 from nearfit.report.describe.areas import areas_not_people
 from nearfit.report.describe.checks import check_blocks, tests_table
-from nearfit.report.describe.estimates import coefficient_table, fit_facts, ranking, side_by_side
+from nearfit.report.describe.estimates import (
+    coefficient_table,
+    fit_facts,
+    method_facts,
+    ranking,
+    side_by_side,
+    title_of,
+)
 from nearfit.report.describe.families import family_sections
 from nearfit.report.describe.impacts import impact_blocks, orders_table, totals_figure
 from nearfit.report.describe.maps import Atlas, describe_spillover
@@ -38,7 +44,7 @@ from nearfit.report.view import ResultView
 from nearfit.workflows.check import Check
 from nearfit.workflows.common import CommonGeography
 from nearfit.workflows.ecological import Ecological
-from nearfit.workflows.findings import Analysis, CountAnalysis, ModelTable
+from nearfit.workflows.findings import Analysis, ModelTable
 from nearfit.workflows.forecast import Forecast
 from nearfit.workflows.placebo import Placebo
 from nearfit.workflows.transfer import Transfer
@@ -69,10 +75,7 @@ def _result(result: Result) -> Document:
 def _view(view: ResultView) -> Document:
     result = view.result
     atlas, models = Atlas(result), {result.model.name: result}
-    has_impacts = (
-        isinstance(result.state, RegressionFit) and result.state.model.family == "gaussian"
-    ) or result.summarised.impacts
-    impacts = impact_blocks(result) if has_impacts else []
+    impacts = impact_blocks(result)
     family = family_sections(result, atlas)
     if not result.summarised.impacts:
         impacts = _without_repeated_coefficients(impacts)
@@ -81,8 +84,9 @@ def _view(view: ResultView) -> Document:
     if view.spillover is not None:
         sentence, figure = describe_spillover(result, view.spillover)
         impacts += [sentence] if result.sample.places is None else [sentence, figure]
+    facts = [*_data_facts(result), *method_facts(result), *fit_facts(result)]
     sections = [
-        Section("", [Facts([*_data_facts(result), *fit_facts(result)]), *atlas.outcome_figures()]),
+        Section("", [Facts(facts), *atlas.outcome_figures()]),
         Section(
             "Coefficients", [coefficient_table(result)] if result.summarised.coefficients else []
         ),
@@ -94,7 +98,7 @@ def _view(view: ResultView) -> Document:
     ]
     figures = [b.name for s in (*family, *sections[1:]) for b in s.blocks if isinstance(b, Figure)]
     main = "spillover" if view.spillover else next(iter(figures), "")
-    return Document(_capitalised(result.model.title), result.formula, sections, main)
+    return Document(title_of(result), result.formula, sections, main)
 
 
 @describe.register
@@ -128,15 +132,18 @@ def _analysis(analysis: Analysis) -> Document:
     estimates = side_by_side(analysis.models, name, secondary)
     spatial = [(key, f"{e.estimate:.3f}") for key, e in best.summarised.spatial.items()]
     verdicts, whole = analysis.verdicts, analysis.whole_verdicts
+    facts = [*_data_facts(best), *method_facts(best), *spatial]
+    impacts = impact_blocks(best)
+    if len(analysis.models) == 1:
+        impacts = _without_repeated_coefficients(impacts)
+    ranked = [ranking(analysis.models)] if "aic" in best.summarised.fit else []
     sections = [
-        Section(
-            "",
-            [*verdict_headline(verdicts, whole), finding, Facts([*_data_facts(best), *spatial])],
-        ),
+        Section("", [*verdict_headline(verdicts, whole), finding, Facts(facts)]),
         Section("Is each relationship real?", verdict_blocks(verdicts, whole)),
         Section("", [*atlas.outcome_figures(), *verdict_figures(verdicts, whole, name)]),
-        Section("Models side by side", [ranking(analysis.models), estimates]),
-        Section(f"Impacts in the {name} model", impact_blocks(best)),
+        Section("Models side by side", [*ranked, estimates] if len(analysis.models) > 1 else []),
+        Section("Coefficients", [coefficient_table(best)] if len(analysis.models) == 1 else []),
+        Section(f"Impacts in the {name} model", impacts),
         *family_sections(best, atlas),
         Section("Do the weights matter?", sensitivity_blocks(analysis.sensitivity)),
         Section("Predicting held-out rows", _held_out(analysis.validation, best.n)),
@@ -145,26 +152,8 @@ def _analysis(analysis: Analysis) -> Document:
         Section("Residuals", [*atlas.residual_figures(compared), *residual_charts(compared, best)]),
         *_closing(best, analysis.notes),
     ]
-    return Document("Spatial regression report", best.formula, sections, "impacts")
-
-
-@describe.register
-def _count_analysis(analysis: CountAnalysis) -> Document:
-    best, name, models = analysis.best, analysis.recommended, analysis.models
-    atlas = Atlas(best)
-    compared = {key: models[key] for key in (next(iter(models)), name)}
-    estimates = side_by_side(models, name, set(models) - set(compared))
-    ranked = [ranking(models)] if "aic" in best.summarised.fit else []
-    sections = [
-        Section("", [_finding(analysis), Facts(_data_facts(best)), *atlas.outcome_figures()]),
-        Section("Models side by side", [*ranked, estimates]),
-        *family_sections(best, atlas),
-        Section("Predicting held-out rows", _held_out(analysis.validation, best.n)),
-        Section("Tests", [tests_table(fit, f"Tests of {key}") for key, fit in compared.items()]),
-        Section("Residuals", atlas.residual_figures(compared)),
-        *_closing(best, analysis.notes),
-    ]
-    return Document("Spatial regression report", best.formula, sections, "background")
+    main = "background" if "filter" in best.summarised.details else "impacts"
+    return Document("Spatial regression report", best.formula, sections, main)
 
 
 def _finding(analysis: Analysis) -> Finding:
@@ -222,7 +211,3 @@ def _closing(result: Result, notes: Sequence[str]) -> list[Section]:
         Section("What was dropped", [dropped] if rows else [], aside=True),
         Section("Notes", [Bullets(notes)] if notes else [], aside=True),
     ]
-
-
-def _capitalised(title: str) -> str:
-    return title[:1].upper() + title[1:]

@@ -16,10 +16,14 @@ _MAX_SCATTER = 10_000
 _QUANTILES = 300
 
 
-def comparable_residuals(result: Result) -> Floats:
-    """A count's plain residual grows with its mean, and so would only show where people live."""
-    pearson = result.state.pearson
-    return result.state.residuals if pearson is None else pearson
+def comparable_residuals(result: Result, beside: Result | None = None) -> Floats:
+    """A count's plain residual grows with its mean, and so would only show where people live.
+
+    They are on the rows of ``beside``. A row that only this model dropped is one it fits exactly.
+    """
+    pearson, everywhere = result.state.pearson, np.zeros(len(result.sample.source))
+    everywhere[result.sample.design.rows] = result.state.residuals if pearson is None else pearson
+    return everywhere[(beside or result).sample.design.rows]
 
 
 def _axis(result: Result) -> str:
@@ -42,7 +46,7 @@ def residual_charts(models: Mapping[str, Result], result: Result) -> list[Figure
 
 def _moran(models: Mapping[str, Result], result: Result) -> Drawing:
     shown = thinned(result.n, _MAX_SCATTER, result.sample.setting.seed)
-    residuals = {name: comparable_residuals(fit) for name, fit in models.items()}
+    residuals = {name: comparable_residuals(fit, result) for name, fit in models.items()}
     centred = {name: e - e.mean() for name, e in residuals.items()}
     pairs = {name: (e, result.sample.graph.lag(e)) for name, e in centred.items()}
     across, up = 1.06 * np.max([np.abs(pair)[:, shown].max(axis=1) for pair in pairs.values()], 0)

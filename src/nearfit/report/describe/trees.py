@@ -1,10 +1,8 @@
-"""What tree models and engineered features add to a report."""
+"""What tree models add to a report."""
 
-from nearfit.models.learners.features.featured import FeaturedFit
 from nearfit.models.result import Result
-from nearfit.report.describe.families import family_sections
 from nearfit.report.describe.maps import Atlas
-from nearfit.report.document import Block, Column, Facts, Figure, Paragraph, Row, Section, Table
+from nearfit.report.document import Block, Column, Facts, Figure, Row, Section, Table
 from nearfit.report.figures import Drawing, Intervals
 from nearfit.stats.inference import Quantity
 
@@ -16,10 +14,6 @@ _MEANING = (
 
 
 def sections(result: Result, atlas: Atlas) -> list[Section]:
-    if isinstance(state := result.state, FeaturedFit):
-        learner = Result(state.model.learner, state.part)
-        listed = Paragraph(f"Added to the formula: {', '.join(state.names)}.")
-        return [*family_sections(learner, atlas), Section("Engineered features", [listed])]
     details = result.summarised.details
     shares = list(details["importance"].items())
     if len(rest := shares[_MOST_TERMS:]) > 1:

@@ -35,5 +35,5 @@ def _template(name: str) -> Any:
         # Markup, a subclass of str, is the page's own and keeps its line breaks.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"kind": lambda block: type(block).__name__, "split_mark": split_mark}
+    environment.filters["split_mark"] = split_mark
     return environment.get_template(name)

@@ -24,7 +24,12 @@ _FEWEST_FOR_NETWORKS = 2_000
 class Auto(Model):
     """Boosted trees with and without their neighbours, a Gaussian process over place and traits,
     small neural networks and a linear model, blended with weights that depend on the distance
-    from the data."""
+    from the data.
+
+    Examples
+    --------
+    >>> model = nf.Auto()
+    """
 
     name: ClassVar[str] = "auto"
     title: ClassVar[str] = "Automatic spatial predictor"
@@ -79,6 +84,8 @@ def _scores(holdout: Holdout, errors: Floats) -> dict[str, float]:
 @dataclass(frozen=True, eq=False)
 class AutoFit(Fitted):
     """``scores`` holds each member's held-out r2, and the blend's under ``auto``."""
+
+    topic = "auto"
 
     members: Members
     blend: Blend

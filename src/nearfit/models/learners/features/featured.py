@@ -26,7 +26,17 @@ _SHARED_OUTCOMES = (
 
 @dataclass(frozen=True)
 class Featured(Model):
-    """``learner`` sees the formula's terms and ``features``, which every fit learns afresh."""
+    """Any model with engineered features, which every fit learns afresh.
+
+    Parameters
+    ----------
+    learner : the model, which sees the formula's terms and the features.
+    features : specifications such as :class:`Rotated`, or text such as ``target:zipcode``.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Featured("ols", ["neighbours:8"]))
+    """
 
     name: ClassVar[str] = "featured"
 
@@ -70,6 +80,8 @@ def _columns(learned: tuple[Learned, ...], query: Query) -> list[tuple[str, Floa
 @dataclass(frozen=True, eq=False)
 class FeaturedFit(Fitted):
     """``part`` is the learner's own fit, to a sample that also has the columns ``names``."""
+
+    topic = "featured"
 
     model: Featured
     training: Training

@@ -36,11 +36,21 @@ _FLAT = "a term is constant in the cohort, so it has the global coefficient"
 class Local(Model):
     """One regression for each target on its cohort, shrunk towards the global regression.
 
-    The cohort is the ``k`` nearest rows (64 unless something is given), those within ``radius``,
-    one of ``clusters`` k-means clusters, or the rows with the target's value of the column ``by``.
-    ``shrink`` is the penalty on slopes, chosen by leave-one-out unless given. ``outcomes`` adds
-    that many nearest outcomes as predictors; ``second`` adds the shrunk mean leave-one-out residual
-    of that many nearest rows. ``clip`` holds predictions to the training range.
+    Parameters
+    ----------
+    k, radius, clusters, by : the cohort is the ``k`` nearest rows (64 unless something is given),
+        those within ``radius``, one of so many k-means clusters, or the rows with the target's
+        value of the column ``by``.
+    kernel : how weight falls with distance, as for :class:`KNN`.
+    method : ``ridge``, ``ols``, ``lasso`` or ``quadratic``.
+    shrink : the penalty on slopes; chosen by leave-one-out error unless given.
+    outcomes : adds that many nearest outcomes as predictors.
+    second : adds the shrunk mean leave-one-out residual of that many nearest rows.
+    clip : whether predictions are held to the training range.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Local(k=32))
     """
 
     name: ClassVar[str] = "local"
@@ -98,6 +108,8 @@ class Local(Model):
 @dataclass(frozen=True, eq=False)
 class LocalFit(Fitted):
     """The regressions are run when asked for; ``centres`` are those of k-means clusters."""
+
+    topic = "local"
 
     model: Local
     centres: Floats | None

@@ -35,6 +35,8 @@ class WindowedFit(Fitted):
     Public arrays have shape (n, terms), in the sample's order and the user's units.
     """
 
+    topic = "gwr"
+
     kernel: Kernel
     adaptive: bool
     criterion: Criterion | None

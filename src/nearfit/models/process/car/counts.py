@@ -55,6 +55,8 @@ class CountCARFit(OnSymmetricGraph):
     part of each area's effect that its neighbours share in.
     """
 
+    topic = "car"
+
     model: CARSettings
     coefficients: dict[str, Quantity]
     spatial: dict[str, Quantity]

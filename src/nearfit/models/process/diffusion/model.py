@@ -52,7 +52,18 @@ def held_out_predictions(model: Model, fitted: Fitted) -> Floats:
 
 @dataclass(frozen=True)
 class DriftDiffusion(Measuring):
-    """y = drift(X) + diffusion(place or time) + e. ``palette`` colours the map of the gain."""
+    """y = drift(X) + diffusion(place or time) + e.
+
+    Parameters
+    ----------
+    drift, diffusion : the model of the terms, and that of what it leaves.
+    distance, centres, embedding, pace : what the diffusion runs over, as for :class:`Over`.
+    palette : colours the map of the gain: ``traffic-light`` or ``colour-blind``.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.DriftDiffusion("ols", nf.KNN(k=8)))
+    """
 
     name: ClassVar[str] = "drift-diffusion"
 
@@ -122,6 +133,8 @@ class DriftDiffusion(Measuring):
 @dataclass(frozen=True, eq=False)
 class DriftDiffusionFit(Fitted):
     """The outcome of ``diffusion`` is what ``drift`` left unexplained."""
+
+    topic = "diffusion"
 
     model: DriftDiffusion
     drift: Fitted

@@ -40,6 +40,8 @@ class FieldFit(Fitted):
     covariance came from a variogram.
     """
 
+    topic = "gp"
+
     covariance: Covariance
     exact: bool
     neighbours: int

@@ -24,7 +24,21 @@ _PACE_FACTOR = 300  # how far either way the search goes from the pace that even
 
 @dataclass(frozen=True)
 class Over(Measuring):
-    """``learner``, fitted with the chosen coordinates in the place of the rows' locations."""
+    """A model fitted with other coordinates in the place of the rows' locations.
+
+    Parameters
+    ----------
+    learner : the model.
+    distance : ``space``, ``time``, ``centres``, ``embedding`` or ``space-time``.
+    centres, embedding : ids or coordinate pairs; or numeric columns. Either one implies its kind of
+        distance, or stands for space in ``space-time``.
+    pace : the distance that one period, or for dates one year, counts as in ``space-time``; it is
+        learned unless given.
+
+    Examples
+    --------
+    >>> fit = nf.fit("PRICE ~ SQFT", "example:baltimore", nf.Over(nf.KNN(k=8), embedding="AGE"))
+    """
 
     name: ClassVar[str] = "over"
 
@@ -83,6 +97,8 @@ class Segmented(Fitted):
 @dataclass(frozen=True, eq=False)
 class OverFit(Fitted):
     """The places of ``inner`` are the coordinates that ``ruler`` gives."""
+
+    topic = "over"
 
     ruler: Ruler
     inner: Fitted

@@ -1,0 +1,123 @@
+"""The steps of every analysis: fit, recommend, give verdicts, and check."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nearfit.data.catalogue import default_formula
+from nearfit.errors import DataError
+from nearfit.models.base import Model
+from nearfit.models.comparison import Comparison, compare_models, panel_split
+from nearfit.models.result import Result, fit_sample
+from nearfit.progress import announce
+from nearfit.resampling.ranges import residual_variogram
+from nearfit.resampling.sample import Sample
+from nearfit.resampling.validation import areas
+from nearfit.workflows.analysis.choice import choose_kind
+from nearfit.workflows.analysis.kind import Kind
+from nearfit.workflows.findings import Analysis, Reach
+from nearfit.workflows.verdicts import beyond_a_trend, give_verdicts, vary_weights
+
+Output = TypeVar("Output")
+
+# The further checks refit a model a dozen times or more, so large data lends them only a part.
+MOST_REFITTED = 40_000
+PATCHES = 32
+
+
+def analyze(
+    data: Any, formula: str | None = None, *, validate: bool = True, **options: Any
+) -> Analysis:
+    """Fit a plain regression and its spatial forms, and recommend one.
+
+    Parameters
+    ----------
+    data, formula : in either order. An example has a formula of its own.
+    validate : ``False`` leaves out the held-out scores, the variogram and the other weights.
+    options : as for ``fit``; and ``family``, which is ``poisson``, ``negbin`` or ``binomial`` for
+        a count or binary outcome.
+
+    Examples
+    --------
+    >>> impacts = nf.analyze("example:columbus", "CRIME ~ INC", validate=False).best.impacts()
+    """
+    if _is_formula(data) and formula is not None and not _is_formula(formula):
+        data, formula = formula, data
+    if (formula := formula or default_formula(data)) is None:
+        raise DataError("Give a formula that names the outcome and its causes, like 'y ~ a + b'.")
+    kind = choose_kind(formula, data, options)
+    results, remarks = kind.results, kind.remarks
+
+    def attempt(failure: str, step: Callable[[], Output], wanted: bool = True) -> Output | None:
+        """Once the baseline is fitted, no failure costs the user the analysis."""
+        try:
+            return step() if wanted else None
+        except DataError as error:
+            if not results:
+                raise
+            remarks.append(f"{failure}: {error}")
+            return None
+
+    for name, model in kind.candidates():
+        announce(f"Fitting {name}")
+        if fit := attempt(f"The {name} model was left out", partial(_fit, model, kind.sample)):
+            results[name] = fit
+    advice = kind.recommend()
+    advice, best = replace(advice, reasons=(*kind.reasons, *advice.reasons)), advice.model
+    judged = attempt("There are no verdicts", lambda: give_verdicts(kind.baseline, results[best]))
+    verdicts, whole = judged or ({}, {})
+    part = cache(lambda: _part(kind.sample, remarks))
+    plain = validate and not beyond_a_trend(kind.baseline)
+    reach = attempt("There is no variogram", lambda: _reach(kind.sample), plain)
+    varied = attempt(
+        "Other weights were not tried", lambda: vary_weights(results, best, part()), plain
+    )
+    scores = attempt("The models were not validated", lambda: _score(kind, best, part), validate)
+    return Analysis(results, advice, tuple(remarks), scores, reach, verdicts, varied, whole)
+
+
+def _fit(model: Model, sample: Sample) -> Result:
+    result = fit_sample(model, sample)
+    _ = result.summarised, result.diagnostics  # These can be refused too.
+    return result
+
+
+def _reach(sample: Sample) -> Reach:
+    announce("Fitting the variogram")
+    variogram = residual_variogram(sample)
+    return Reach(variogram, variogram.fit())
+
+
+def _score(kind: Kind, recommended: str, part: Callable[[], Sample]) -> Comparison:
+    """A panel is scored on later periods, as nothing can know the effect of a held-out unit."""
+    split = None
+    if kind.sample.setting.panel and (split := panel_split(kind.sample)) is None:
+        raise DataError("that needs four periods.")
+    names = [next(iter(kind.results)), recommended, *kind.rivals(recommended)]
+    return compare_models({name: kind.results[name].model for name in names}, part(), split)
+
+
+def _part(sample: Sample, remarks: list[str]) -> Sample:
+    """The rows to refit on: all of them, or else whole patches, which keep their density."""
+    if sample.n <= MOST_REFITTED:
+        return sample
+    patch = areas(sample, -(-PATCHES * sample.n // MOST_REFITTED))
+    count = patch.max() + 1
+    wanted = max(count * MOST_REFITTED // sample.n, 1)
+    # Patches are numbered across the map, so one from each run of numbers spreads them over it.
+    runs = np.arange(wanted + 1) * count // wanted
+    chosen = np.random.default_rng(sample.setting.seed).integers(runs[:-1], runs[1:])
+    part = sample.take(np.flatnonzero(np.isin(patch, chosen)))
+    where = "" if sample.places is None else ", in patches spread over the map"
+    remarks.append(
+        f"Validation and the other weights used {part.n:,} of the {sample.n:,} rows{where}; "
+        "compare uses them all."
+    )
+    return part
+
+
+def _is_formula(value: Any) -> bool:
+    return isinstance(value, str) and "~" in value
