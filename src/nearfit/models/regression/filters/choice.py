@@ -34,9 +34,13 @@ Unfiltered = Callable[[], tuple[Floats | None, Floats]]
 class Filtered(Regression):
     """The fields of a model that takes lagged regressors and a spatial ``filter``.
 
-    A ``polynomial`` has a ``degree``. A ``spline`` has ``knots`` a side, and is smoothed unless
-    ``penalised`` is false. ``eigenvectors`` are chosen from the first ``vectors`` until Moran's z
-    is below ``tolerance``; ``orthogonal`` makes them unrelated to the regressors, as R does.
+    Parameters
+    ----------
+    degree : that of a ``polynomial``.
+    knots, penalised : a ``spline`` has so many a side, and is smoothed unless told not to be.
+    vectors, tolerance, orthogonal : ``eigenvectors`` are chosen from the first so many until
+        Moran's z is below the tolerance; ``orthogonal`` makes them unrelated to the regressors,
+        as R does.
     """
 
     filter: Literal["none", "polynomial", "spline", "eigenvectors"] = "none"

@@ -12,9 +12,12 @@ from nearfit.resampling.splits import ColumnSplit, Split, parse_split
 class Penalisable(Regression):
     """A model with one spatial parameter, whose slopes may take a ``penalty``.
 
-    ``strength`` is on glmnet's scale; unless given, it is validated on the folds of ``split``.
-    ``mix`` is the lasso's share of an elastic net. ``hold`` fixes rho or lambda. ``relax`` says
-    what is estimated again, without shrinkage, on the terms that the penalty keeps.
+    Parameters
+    ----------
+    strength, split : on glmnet's scale; unless given, it is validated on the folds of ``split``.
+    mix : the lasso's share of an elastic net.
+    hold : fixes rho or lambda.
+    relax : what is estimated again, without shrinkage, on the terms that the penalty keeps.
     """
 
     penalty: Literal["lasso", "ridge", "elastic-net"] | None = None
