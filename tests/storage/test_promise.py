@@ -31,6 +31,7 @@ def specifications(model):
     return [model, *(inner for part in model.parts for inner in specifications(part))]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "path", sorted(FOLDER.glob("v*/*.nearfit")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )

@@ -41,7 +41,8 @@ class Writer:
             return {"text": self.members.add(np.frombuffer(value.encode(), np.uint8))}
         if pd.api.types.is_scalar(value):
             return write_scalar(value)
-        if (found := part_of(type(value))) and found[1].inline:
+        kind: type = type(value)
+        if (found := part_of(kind)) and found[1].inline:
             return self._record(value)
         if id(value) not in self._seen:
             self.objects.append(self._record(self._stand_in(value)))
@@ -61,7 +62,8 @@ class Writer:
         if isinstance(thing, pd.DataFrame):
             facts = self.value(thing.attrs.get("nearfit"))
             return frames.write_frame(thing, self.members) | {"facts": facts}
-        if (found := part_of(type(thing))) is None:
+        kind: type = type(thing)
+        if (found := part_of(kind)) is None:
             self._name_the_culprit(thing)
             raise unsaveable(thing)
         label, part = found

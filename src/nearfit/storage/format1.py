@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
+from nearfit.data.crs import PLANAR, UNSTATED
+from nearfit.data.places import has_geometry
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling.protocol import Targets
 from nearfit.resampling.sample import Sample
@@ -149,6 +151,8 @@ class _Reader(Reader):
             return self._regressions[-1]
         if tag in _REGRESSIONS:
             values |= _errors_named(tag, values, tag in _COUNTS and self._has_fractions())
+        elif tag == "sample":
+            _name_the_plane(values["source"], values["places"])
         elif tag == "encoder":
             values["state"] |= _FORMULA_LACKS
         elif tag == "drift-diffusion-fit":
@@ -212,12 +216,18 @@ class _Reader(Reader):
         return self._part(f"regression/{estimator}", new | old)
 
 
+def _name_the_plane(table: Any, places: Any) -> None:
+    """A table had no reference system where today's have a stand-in. Samples share their table."""
+    if places is not None and has_geometry(table) and table.crs is None:
+        table.set_crs(UNSTATED if places.metric == "unstated" else PLANAR, inplace=True)
+
+
 def _errors_named(model: str, settings: Values, has_fractions: bool) -> Values:
     """The standard errors that the release gave, in settings that leave nothing to a default."""
     cluster, reach = settings.get("cluster"), settings.get("cutoff") or settings.get("neighbours")
     usual = "quasi" if has_fractions else "classical"
     kind = settings.get("errors") or ("cluster" if cluster else "conley" if reach else usual)
-    corrected = {"robust": model not in _BY_MOMENTS, "conley": False}
+    corrected: Values = {"robust": model not in _BY_MOMENTS, "conley": False}
     corrected |= dict.fromkeys(("cluster", "driscoll-kraay"), settings.get("small_sample", True))
     found = {"errors": kind, "small_sample": corrected.get(kind)}
     found["cluster"] = (cluster,) if cluster else None
