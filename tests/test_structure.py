@@ -1,6 +1,7 @@
 """The shape of the source: no circles of imports, and dependencies' private parts fenced in."""
 
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 from pathlib import Path
@@ -38,6 +39,12 @@ def test_no_imports_run_in_a_circle():
         for module in graph.modules
     }
     assert len(list(TopologicalSorter(imports).static_order())) > 100
+
+
+def test_no_two_classes_share_a_name():
+    text = "\n".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
+    names = Counter(re.findall(r"^class (\w+)", text, re.MULTILINE))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize("package", PRIVATE)

@@ -19,7 +19,7 @@ from nearfit.space.locations import Locations
 _SMEARING = (np.arange(64) + 0.5) / 64
 
 
-class Predictor(Protocol):
+class FittedResult(Protocol):
     """What is read of a result. The last three are found only when they are asked for."""
 
     @property
@@ -35,7 +35,7 @@ class Predictor(Protocol):
 
 
 def prediction_table(
-    result: Predictor,
+    result: FittedResult,
     frame: pd.DataFrame,
     predict: Callable[[Targets], Prediction],
     level: float | None,

@@ -171,7 +171,8 @@ _COMPOSITE = {
     ),
     "blend": Part("models.learners.auto.blend:Blend", "names near far start end"),
     "members": Part(
-        "models.learners.auto.members:Members", "sample linear traits surroundings boosted networks"
+        "models.learners.auto.members:AutoMembers",
+        "sample linear traits surroundings boosted networks",
     ),
     "networks": Part("models.learners.auto.network:Networks", "scaler layers low high"),
     "comparables": Part("models.learners.auto.surroundings:Rows", "places X worth units"),

@@ -45,7 +45,7 @@ class _Inputs:
 
 
 @dataclass(frozen=True, eq=False)
-class Members:
+class AutoMembers:
     """``linear`` and ``trees`` need no locations; the rest come with ``surroundings``."""
 
     sample: Sample
@@ -58,7 +58,7 @@ class Members:
     @classmethod
     def fit(
         cls, sample: Sample, stages: Mapping[str, float] | None = None, networks: bool = False
-    ) -> tuple["Members", dict[str, Floats]]:
+    ) -> tuple["AutoMembers", dict[str, Floats]]:
         """Also the members' fitted values. With ``stages``, only those members are fitted."""
         order, seed = sample.order, sample.setting.seed
         X, y = features(sample, coordinates=False)[order], sample.net[order]

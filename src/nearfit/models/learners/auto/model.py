@@ -8,7 +8,7 @@ import numpy as np
 from nearfit.errors import DataError, NoLocationsError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.learners.auto.blend import Blend
-from nearfit.models.learners.auto.members import STAGES, Members
+from nearfit.models.learners.auto.members import STAGES, AutoMembers
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.progress import announce
@@ -50,7 +50,7 @@ class Auto(Model):
         wanted = np.clip(0.65 * sample.n, 350, 4_400)
         holdout, staged = hold_out(
             sample,
-            lambda rest, out: Members.fit(rest, networks=large)[0].predict(out, STAGES),
+            lambda rest, out: AutoMembers.fit(rest, networks=large)[0].predict(out, STAGES),
             wanted,
         )
         y = (sample.y - sample.offset)[holdout.rows]
@@ -63,7 +63,9 @@ class Auto(Model):
         blend = Blend.fit(held_out, y, isolation, holdout.single)
         held_out["auto"] = blend.combine(held_out, isolation)
         announce("Fitting auto to all the rows")
-        members, fitted = Members.fit(sample, {k: v for k, v in stages.items() if blend.uses(k)})
+        members, fitted = AutoMembers.fit(
+            sample, {k: v for k, v in stages.items() if blend.uses(k)}
+        )
         return AutoFit(
             sample,
             members,
@@ -87,7 +89,7 @@ class AutoFit(Fitted):
 
     topic = "auto"
 
-    members: Members
+    members: AutoMembers
     blend: Blend
     fitted: Floats
     calibration: Calibration

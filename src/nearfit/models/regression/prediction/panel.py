@@ -26,7 +26,7 @@ def _means(codes: Ints, values: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class PanelPositions:
     """Where the targets stand. ``unit`` is -1 if unseen; ``period`` is the latest fitted one not
     after ``time``, or else the first, and lies ``steps`` periods away."""
 
@@ -38,7 +38,7 @@ class Cells:
     undated: Bools
 
     @classmethod
-    def of(cls, fit: Point, targets: Targets) -> "Cells":
+    def of(cls, fit: Point, targets: Targets) -> "PanelPositions":
         sample = fit.sample
         for option, name in (("id", sample.setting.id), ("time", sample.setting.time)):
             if name not in targets.source.columns:

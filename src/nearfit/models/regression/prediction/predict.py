@@ -17,7 +17,7 @@ from nearfit.models.regression.point import Point
 from nearfit.models.regression.prediction.joined import Alone, Joining, Parameters, Together
 from nearfit.models.regression.prediction.levels import Levels
 from nearfit.models.regression.prediction.links import join_targets, links_of, targets_at_once
-from nearfit.models.regression.prediction.panel import Cells
+from nearfit.models.regression.prediction.panel import PanelPositions
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.threads import in_chunks
 from nearfit.resampling.graphs import prediction_graph
@@ -40,7 +40,7 @@ class NewRows:
     pulled: Floats | float = 0.0  # what several lags of the outcome add
 
     @classmethod
-    def of(cls, fit: Point, targets: Targets, panel: Cells | None = None) -> "NewRows":
+    def of(cls, fit: Point, targets: Targets, panel: PanelPositions | None = None) -> "NewRows":
         encoded, encoder = targets.encode(fit.sample), fit.sample.design.encoder
         offset = np.zeros(len(targets)) if encoded.offset is None else encoded.offset
         codes = [*(panel.codes if panel else ()), *encoder.groups(targets.frame)]
@@ -119,7 +119,7 @@ def predict(fit: Point, targets: Targets, method: str) -> Prediction:
     elif method != "best" and fit.background.kind != "none":
         raise DataError(f"The method {method!r} needs a model without a filter.")
     if fit.model.is_panel:
-        panel = Cells.of(fit, targets)
+        panel = PanelPositions.of(fit, targets)
         rows = NewRows.of(fit, targets, panel)
         mean = rows.trend + panel.received(rows.X, rows.trend)
         variance = panel.error_variance(rows.weights) + rows.estimation_variance
