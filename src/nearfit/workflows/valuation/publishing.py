@@ -24,7 +24,7 @@ from nearfit.workflows.valuation.giveaways import refuse_giveaways
 DEFAULT_FLOOR = 10
 _WIDTH_STEP = 0.01  # in logs
 _NUMBER = re.compile(r"(\d[\d,]* (?:row|cell|sale|parcel|value|blank)s?\b)|\d+(?:[.,:/-]\d+)*")
-PUBLISHED = ("value", "low", "high")
+PUBLISHED: tuple[str, ...] = ("value", "low", "high")
 LISTS_THE_SOLD = (
     "Only sold parcels are listed, which tells a reader that they sold. Give `parcels=` to "
     "publish all parcels alike."
