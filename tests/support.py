@@ -66,16 +66,16 @@ def spatial_outcome(frame, W, random, rho=0.0, lam=0.0, theta=0.0):
     return spsolve(sparse.csc_array(eye - rho * W), 1 + a - 0.5 * b + theta * (W @ a) + errors)
 
 
-def county_panel(seed=0, rho=0.0, strength=1.0):
-    """48 counties in 4 states over 6 years. The effect of price is -1, and tax instruments it."""
+def county_panel(seed=0, rho=0.0, strength=1.0, states=4):
+    """48 counties over 6 years. The effect of price is -1, and tax instruments it."""
     random, (county, t) = np.random.default_rng(seed), np.indices((48, 6)).reshape(2, -1)
     east, north = (np.array(np.divmod(np.arange(48), 6)) + random.uniform(0, 0.5, (2, 48)))[
         :, county
     ]
     x, tax, shock, noise = random.normal(size=(4, len(t)))
     price = strength * tax + shock
-    effects = 0.4 * east + random.normal(size=(4, 6))[county // 12, t]
-    frame = pd.DataFrame({"county": county, "state": county // 12, "year": 2010 + t})
+    effects = 0.4 * east + random.normal(size=(states, 6))[county * states // 48, t]
+    frame = pd.DataFrame({"county": county, "state": county * states // 48, "year": 2010 + t})
     frame = frame.assign(east=east, north=north, x=x, tax=tax, price=price)
     frame = nf.read(frame, coords=("east", "north"), crs="planar")
     spread = np.eye(48) - rho * nf.weights(frame[t == 0], "knn:6").matrix.toarray()

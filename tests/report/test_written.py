@@ -32,7 +32,7 @@ def terminal(subject, width=80, **options):
 
 def with_records(result, summary, diagnostics):
     copy = Result(result.model, result.state)
-    vars(copy).update(summary=summary, diagnostics=diagnostics)
+    vars(copy).update(summarised=summary, diagnostics=diagnostics)
     return copy
 
 

@@ -39,7 +39,9 @@ def residual_charts(models: Mapping[str, Result], result: Result) -> list[Figure
     ]
     if result.state.pearson is not None:
         del figures[0]  # Under a right model the residuals of counts are still not normal.
-    if result.graph is not None:
+    # Effects can absorb the neighbours' residuals, and then only rounding error is left to draw.
+    absorbed = "absorbed" in result.summarised.details and "moran" not in result.diagnostics.tests
+    if result.graph is not None and not absorbed:
         figures.insert(0, Figure("moran", "Moran scatter plot", lambda: _moran(models, result)))
     return figures
 

@@ -34,9 +34,7 @@ def choose_kind(formula: str, data: Any, given: Mapping[str, Any]) -> Kind:
         raise DataError(f"family must be gaussian, poisson, negbin or binomial, not {family!r}.")
     for key in ("penalty", "filter"):
         if options.get(key):
-            raise DataError(
-                f"analyze chooses among models by tests, so it takes no {key}. Use fit or compare."
-            )
+            raise DataError(f"analyze rests on tests, which a {key} rules out. Use fit or compare.")
     parts, panel = split(formula), _panel(formula, data, options)
     if family != "gaussian":
         first = "binomial" if family == "binomial" else "poisson"

@@ -29,7 +29,7 @@ class Within(Kind):
         advice = self._choose()
         model = cast(RegressionFit, self.results[advice.model].state).model
         effects = f" `effects={model.effects}`" if model.effects else ""
-        again = f"To fit this one again: `model={model.name}`{effects} `errors={model.errors}`."
+        again = f"To fit this one, add `model={model.name}`{effects} `errors={model.errors}`."
         return replace(advice, reasons=(*advice.reasons, again))
 
     def _choose(self) -> Recommendation:
@@ -48,15 +48,16 @@ class Within(Kind):
         durbin = usable.get("durbin")
         tests = _restrictions(cast(RegressionFit, durbin.state)) if durbin else {}
         rejected = {process for process, test in tests.items() if test.p < DECISIVE}
+        lag = plain.diagnostics.tests.get("lm_lag")  # It speaks when the Durbin model cannot.
         stated = f"Moran's I of the within residuals is {moran.statistic:.3f} ({p_text(moran)})"
         if pattern_left(plain):
             reasons.insert(0, f"{stated}: neighbours' errors are related.")
-        elif "plain" in rejected:
+        elif "plain" in rejected or (not tests and lag and lag.p < DECISIVE):
             reasons.insert(0, f"{stated}, but the neighbours' values explain part of what is left.")
         else:
             finding = "Fixed effects are enough: they leave no spatial pattern that matters."
             reason = f"{stated}, and the neighbours' values add nothing clear."
-            return Recommendation(plain.model.name, finding, (reason,), True)
+            return Recommendation(plain.model.name, finding, (reason, *reasons), True)
         reasons.append(evidence.read_lm_tests(plain)[1])
         simple = [process for process in ("lag", "error") if process in usable]
         for process in (process for process in simple if process in tests):
@@ -66,7 +67,7 @@ class Within(Kind):
                 f"{usable[process].model.name} {verdict} (Wald test at 1%, "
                 f"{p_text(tests[process])})."
             )
-        left = [process for process in simple if process not in rejected]
+        left: list[str] = [process for process in simple if process not in rejected]
         left = left or ["durbin" if durbin else "plain"]
         chosen = min(left, key=lambda process: aic_of(usable[process]))
         if len(left) > 1:
