@@ -12,7 +12,7 @@ nav:
   - Home: index.md
   - Start here:
       - Which model to choose: choosing.md
-      - Coming from R or PySAL: peers.md
+      - Coming from R, Stata or PySAL: peers.md
   - Tutorials:
       - A first analysis: tutorials/first-analysis.md
       - A relationship that is not there: tutorials/spurious-regression.md
@@ -40,6 +40,8 @@ nav:
       - At scale: valuation-at-scale.md
   - Methods to explain:
       - Linear models: models.md
+      - Absorbed effects: absorbed.md
+      - Standard errors: errors.md
       - Instruments and moments: instruments.md
       - Penalties: penalties.md
       - Counts and filters: counts.md
