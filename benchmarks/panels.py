@@ -84,7 +84,9 @@ def coverage(_: Path | None = None, draws: int = 200, units: int = 60, periods: 
             rows = []
             for seed in range(draws):
                 data = simulate(model, units, periods, seed, **design)
-                fit = nf.fit("y ~ x1 + x2", data, model, effects="both", **options)
+                fit = nf.fit(
+                    "y ~ x1 + x2", data, model, effects="both", errors="classical", **options
+                )
                 clustered = replace(fit.model, errors="cluster")
                 row = [*fit.state.parameters().values()][-1:]
                 for result in (fit, Result(clustered, replace(fit.state, model=clustered))):

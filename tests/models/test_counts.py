@@ -6,7 +6,7 @@ from scipy import optimize, special, stats
 from support import data_path, reference_cases, scatter
 
 import nearfit as nf
-from nearfit.models.regression.counts.response import CountPrediction
+from nearfit.models.regression.counts.response import _NODES, CountPrediction
 from nearfit.report.describe.pages import describe
 from nearfit.report.document import Figure
 from nearfit.stats.rates import standardised_rates
@@ -32,9 +32,9 @@ def counted(frame, seed=1, hill=0.0, theta=None):
 @pytest.mark.parametrize("name", CASES)
 def test_it_matches_r(name):
     case, (model, *smooth) = CASES[name], name.split("/")[1].split("-")
-    options, expected = {}, case["results"]
+    options, expected = {"errors": "classical"}, case["results"]
     if smooth:
-        options = {"filter": "spline", "coords": ("x", "y"), "crs": "planar"}
+        options |= {"filter": "spline", "coords": ("x", "y"), "crs": "planar"}
         options |= {"knots": 3, "penalised": False} if len(smooth) == 2 else {"knots": 5}
     formula = f"{case['formula']} + offset({case['offset']})"
     result = nf.fit(formula, data_path(case["data"]), model, **options)
@@ -124,7 +124,7 @@ def test_the_report_maps_rates_and_does_not_ask_counts_to_be_normal():
 
 
 def test_a_family_without_its_model_points_to_the_model():
-    with pytest.raises(nf.DataError, match="--model poisson"):
+    with pytest.raises(nf.DataError, match="`model=poisson`"):
         nf.fit("y ~ a", counted(places()), family="poisson")
 
 
@@ -132,7 +132,14 @@ def test_the_tests_keep_their_size_and_intervals_cover():
     frame, found = places(150), []
     graph = nf.weights(frame, "knn:6")
     for seed in range(100):
-        result = nf.fit("y ~ a", counted(frame, seed), "poisson", exposure="people", weights=graph)
+        result = nf.fit(
+            "y ~ a",
+            counted(frame, seed),
+            "poisson",
+            exposure="people",
+            weights=graph,
+            errors="classical",
+        )
         low, high = result.coefficients.loc["a", ["low", "high"]]
         found.append([*(result.tests["p"] < 0.05), not low < 0.3 < high])
     assert np.mean(found, axis=0).max() <= 0.1
@@ -145,7 +152,7 @@ def test_the_tests_find_what_is_there():
 
 def test_fractions_are_never_rounded():
     data, formula = nf.read(data_path("ny8.gpkg")), "Cases ~ PCTAGE65P"
-    result = nf.fit(formula, data, "poisson", exposure="POP8")
+    result = nf.fit(formula, data, "poisson", exposure="POP8", errors="quasi")
     assert result.fitted.sum() == pytest.approx(data["Cases"].sum())
     assert "aic" not in result.statistics
     assert "quasi-likelihood" in " ".join(result.notes)
@@ -174,7 +181,9 @@ def test_bad_input_is_refused_by_name(formula, model, options, message):
 
 def test_negbin_without_extra_variance_is_the_poisson():
     frame = places().assign(y=lambda f: np.round(np.exp(2 + 0.3 * f["a"])))
-    plain, wider = (nf.fit("y ~ a", frame, model) for model in ("poisson", "negbin"))
+    plain, wider = (
+        nf.fit("y ~ a", frame, model, errors="classical") for model in ("poisson", "negbin")
+    )
     np.testing.assert_allclose(wider.coefficients, plain.coefficients, rtol=1e-7)
     assert "that model is the Poisson fit" in " ".join(wider.notes)
 
@@ -190,7 +199,7 @@ def test_new_rows_bring_their_own_exposure():
 
 def test_intervals_are_quantiles_of_the_mixture():
     random, centre = np.random.default_rng(0), np.log([3.0, 200.0])
-    found = CountPrediction.from_draws("poisson", CountPrediction.normal_draws(centre, [0.25] * 2))
+    found = CountPrediction.from_draws("poisson", centre[:, None] + 0.5 * _NODES)
     drawn = random.poisson(np.exp(random.normal(centre, 0.5, (200_000, 2))))
     np.testing.assert_allclose(found.interval(0.9), np.quantile(drawn, [0.05, 0.95], 0), rtol=0.02)
 

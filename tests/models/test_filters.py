@@ -24,7 +24,14 @@ def hills(n=300, seed=0):
 @pytest.mark.parametrize("style", ["W", "B"])
 def test_eigenvectors_match_spatialreg(style):
     case = reference_cases("filtering")[f"columbus/eigenvectors-{style}"]
-    result = fit_case(case, "ols", filter="eigenvectors", orthogonal=True, scaling=case["style"])
+    result = fit_case(
+        case,
+        "ols",
+        filter="eigenvectors",
+        orthogonal=True,
+        scaling=case["style"],
+        errors="classical",
+    )
     expected, moran = case["results"], result.diagnostics.tests["moran"]
     assert result.to_dict()["filter"]["chosen"] == expected["chosen"]
     assert result.coefficients["se"].to_dict() == pytest.approx(expected["se"])
@@ -53,7 +60,9 @@ def test_a_polynomial_is_the_regression_on_its_terms(errors):
 def test_a_filter_removes_bias_predicts_and_saves(kind, model, y, slope, tmp_path):
     frame = hills(400)
     known, new = frame[:300], frame[300:]
-    plain, result = (nf.fit(f"{y} ~ a", known, model, filter=f) for f in ("none", kind))
+    plain, result = (
+        nf.fit(f"{y} ~ a", known, model, filter=f, errors="classical") for f in ("none", kind)
+    )
     before, after = (abs(r.coefficients.loc["a", "estimate"] - slope) for r in (plain, result))
     assert after < before / 3
     assert np.corrcoef(result.to_frame()["background"], known["hill"])[0, 1] > 0.85
@@ -67,7 +76,9 @@ def test_a_filter_removes_bias_predicts_and_saves(kind, model, y, slope, tmp_pat
 def test_row_order_and_units_change_nothing(kind):
     frame = hills(200)
     other = frame.sample(frac=1, random_state=0).assign(a=lambda f: 1e6 * (f["a"] + 1000))
-    first, second = (nf.fit("count ~ a", f, "poisson", filter=kind) for f in (frame, other))
+    first, second = (
+        nf.fit("count ~ a", f, "poisson", filter=kind, errors="classical") for f in (frame, other)
+    )
     np.testing.assert_allclose(second.fitted.sort_index(), first.fitted, rtol=1e-4)
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import scatter, spatial_outcome
 
 import nearfit as nf
-from nearfit.models.linear import impacts
+from nearfit.models.regression import impacts
 
 FORMULA = "y ~ a + I(a**2) + a:b + b + log(size) + kind + kind:b"
 
@@ -17,7 +17,7 @@ def fitted(n, model="durbin", **options):
     frame["size"], frame["kind"] = random.uniform(1, 9, n), random.choice(["p", "q"], n)
     W = nf.weights(frame, "knn:5").matrix
     frame["y"] = spatial_outcome(frame, W, random, rho=0.6, theta=0.5) + frame["a"] ** 2
-    return nf.fit(FORMULA, frame, model, **options)
+    return nf.fit(FORMULA, frame, model, errors="classical", **options)
 
 
 def dense_effect(result, slopes):
@@ -70,8 +70,8 @@ def test_standard_errors_equal_those_from_a_numerical_gradient():
     centre = np.append(state.beta, state.rho)
 
     def values(point):
-        moved = replace(state, beta=point[:-1], rho=point[-1])
-        found = (impacts.by_term(moved)["b"], impacts.by_variable(moved)["a"])
+        moved = replace(state, beta=point[:-1], rhos=(point[-1],))
+        found = (impacts.by_term(moved)["b"], impacts.by_variable(moved, result.sample.frame)["a"])
         found += (impacts.by_order(moved, 3)["b", "2"], impacts.by_order(moved, 3)["b", "beyond"])
         return [estimate for impact in found for estimate in vars(impact).values()]
 

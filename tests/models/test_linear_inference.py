@@ -72,11 +72,13 @@ def test_intervals_cover_and_true_nulls_are_rarely_rejected(model):
     covered, rejected = [], []
     for _ in range(DRAWS):
         frame["y"] = spatial_outcome(frame, graph.matrix, random, **process)
-        plain = nf.fit("y ~ a + b", frame, model, weights=graph)
+        plain = nf.fit("y ~ a + b", frame, model, weights=graph, errors="classical")
         low, high = plain.impacts().loc[("a", "total"), ["low", "high"]]
         covered.append(low < total < high)
         options = {"lagged": "a"} if model == "durbin" else {}
-        smooth = nf.fit(f"y ~ a + b{waves}", frame, model, weights=graph, **options)
+        smooth = nf.fit(
+            f"y ~ a + b{waves}", frame, model, weights=graph, errors="classical", **options
+        )
         moran = smooth.diagnostics.tests.get("moran")
         rejected.append(moran is not None and moran.p < 0.05)
     # Three binomial standard errors around the nominal rates.

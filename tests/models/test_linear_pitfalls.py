@@ -6,9 +6,9 @@ import pytest
 from support import data_path, scatter, spatial_outcome
 
 import nearfit as nf
-from nearfit.workflows.analysis import CANDIDATES
 
-every_model = pytest.mark.parametrize("model", CANDIDATES)
+MODELS = ["ols", "slx", "lag", "error", "durbin", "durbin-error", "sac"]
+every_model = pytest.mark.parametrize("model", MODELS)
 
 
 @pytest.fixture
@@ -20,6 +20,7 @@ def frame():
 
 
 def fit(frame, model, formula="y ~ a + b", **options):
+    options.setdefault("errors", "classical")
     return nf.fit(formula, frame, model, coords=("east", "north"), crs="planar", **options)
 
 

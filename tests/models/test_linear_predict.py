@@ -23,7 +23,7 @@ def test_predictions_on_a_whole_graph_match_spatialreg(case):
     held_out, expected = frame["number"] % 5 == 0, case["results"]
     weights = f"file:{data_path(case['weights'].removeprefix('file:'))}"
     options = {"weights": weights, "weights_id": "number", "lag_intercept": False}
-    result = nf.fit(case["formula"], frame[~held_out], case["model"], **options)
+    result = nf.fit(case["formula"], frame[~held_out], case["model"], errors="classical", **options)
     assert result.coefficients["estimate"].to_dict() == pytest.approx(expected["coef"], rel=1e-4)
     y = build_design(case["formula"], frame).y[held_out]
     # For the error model, spatialreg's only predictor is the trend.
@@ -52,7 +52,7 @@ def conditioned(result, frame, W, observed):
     columns = {"Intercept": np.ones(n), "a": frame["a"].to_numpy(), "b": frame["b"].to_numpy()}
     columns |= {f"lag.{name}": W @ values for name, values in columns.items()}
     X = np.column_stack([columns[name] for name in state.regressors.names])
-    weights = frame["size"].to_numpy() if state.case_weights is not None else np.ones(n)
+    weights = frame["size"].to_numpy() if state.problem.weights is not None else np.ones(n)
     old, new = slice(observed), slice(observed, n)
 
     def moments(point):
@@ -85,7 +85,7 @@ def raw_prediction(result, new, weights=None):
 def test_a_row_that_joins_alone_is_conditioned_on_its_own_graph(model, options):
     frame = simulated(70)
     weighted = {"case_weights": "size"} if model == "error" else {}
-    result = nf.fit("y ~ a + b", frame[:62], model, **options, **weighted)
+    result = nf.fit("y ~ a + b", frame[:62], model, errors="classical", **options, **weighted)
     found = raw_prediction(result, frame[62:])
     for j in range(8):
         rows = frame.iloc[[*range(62), 62 + j]]
@@ -100,7 +100,7 @@ def test_rows_in_a_given_graph_are_conditioned_together(model):
     frame = simulated(90)
     graph = nf.weights(frame, "knn:5")
     mean, variance = conditioned(
-        result := nf.fit("y ~ a + b", frame[:60], model, weights=graph),
+        result := nf.fit("y ~ a + b", frame[:60], model, weights=graph, errors="classical"),
         frame,
         graph.matrix.toarray(),
         60,
@@ -124,7 +124,7 @@ def test_ols_intervals_match_statsmodels():
     frame = simulated(40)
     X = sm.add_constant(frame[["a", "b"]].to_numpy())
     peer = sm.OLS(frame["y"].to_numpy()[:30], X[:30]).fit().get_prediction(X[30:])
-    found = nf.fit("y ~ a + b", frame[:30]).predict(frame[30:], level=0.8)
+    found = nf.fit("y ~ a + b", frame[:30], errors="classical").predict(frame[30:], level=0.8)
     np.testing.assert_allclose(found[["low", "high"]], peer.conf_int(obs=True, alpha=0.2))
 
 

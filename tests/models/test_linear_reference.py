@@ -29,7 +29,7 @@ def assert_test_matches(found, expected, rel):
 
 @pytest.mark.parametrize("case", OLS_CASES.values(), ids=OLS_CASES)
 def test_ols_matches_r(case):
-    result, expected = fit_case(case, "ols"), case["results"]
+    result, expected = fit_case(case, "ols", errors="classical"), case["results"]
     assert result.coefficients["estimate"].to_dict() == pytest.approx(expected["coef"], rel=1e-8)
     assert result.coefficients["se"].to_dict() == pytest.approx(expected["se"], rel=1e-8)
     for key in ("sigma2", "r2", "adj_r2", "loglik", "aic", "bic"):
@@ -49,7 +49,7 @@ def test_ols_matches_r(case):
 
 @pytest.mark.parametrize("case", ML_CASES.values(), ids=ML_CASES)
 def test_spatial_model_matches_spatialreg(case):
-    result, expected = fit_case(case), case["results"]
+    result, expected = fit_case(case, errors="classical"), case["results"]
     parameters = [name for name in ("rho", "lambda") if name in expected]
     assert list(result.spatial.index) == parameters
     for name in parameters:

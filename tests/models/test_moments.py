@@ -6,7 +6,7 @@ import pytest
 from support import scatter, spatial_outcome
 
 import nearfit as nf
-from nearfit.models.moments import multiplier
+from nearfit.models.regression import multiplier
 from nearfit.models.regression.estimators import conditions
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.ranges import residual_variogram
@@ -22,12 +22,12 @@ LAGS = "near=knn:6,block:town"
 every_model = pytest.mark.parametrize(
     "model",
     [
-        nf.LagIV(),
+        nf.LagIV(errors="classical"),
         nf.LagIV(lagged="all", neighbours=15),
         nf.LagIV(lags="weights,block:town", errors="robust"),
-        nf.ErrorGMM(),
+        nf.ErrorGMM(errors="robust"),
         nf.ErrorGMM(errors="classical"),
-        nf.SACGMM(step1c=True),
+        nf.SACGMM(errors="robust", step1c=True),
         nf.SACGMM(errors="classical"),
     ],
     ids=["iv", "iv-durbin-conley", "iv-several", "error", "error-gm", "sac", "sac-gm"],
@@ -45,6 +45,8 @@ def frame():
 
 
 def fit(frame, model, formula="y ~ a + b", **options):
+    if isinstance(model, str) and not {"cutoff", "neighbours"} & options.keys():
+        options.setdefault("errors", "classical" if model in ("lag", "lag-iv") else "robust")
     return nf.fit(formula, frame, model, coords=("east", "north"), crs="planar", **options)
 
 
@@ -109,13 +111,13 @@ def test_a_row_that_decides_a_result_is_named(frame, model):
         ({"formula": "y ~ 1"}, "cannot tell apart"),
         ({"lags": "one=knn:6,two=knn:6"}, "cannot tell apart"),
         ({"lags": "knn:6,knn:6"}, "one name"),
-        ({"lags": "file:w.gal"}, "--weights file:w.gal"),
+        ({"lags": "file:w.gal"}, "`weights=file:w.gal`"),
         ({"endogenous": "b"}, "as many instruments"),
         ({"endogenous": "c", "instruments": "z"}, "endogenous='c' is not a term"),
         ({"endogenous": "b", "instruments": "b"}, "repeats the formula"),
         ({"endogenous": "b", "instruments": "y"}, "outcome's own"),
         ({"cutoff": 5, "neighbours": 9}, "either cutoff or neighbours"),
-        ({"errors": "robust", "cutoff": 5}, "belong to errors=conley"),
+        ({"errors": "robust", "cutoff": 5}, "only with errors=conley"),
         ({"weights": "band:0.0001"}, "link"),
     ],
 )
@@ -169,7 +171,7 @@ def test_an_explosive_rho_has_no_impacts_and_predicts_by_likelihood(frame, model
 @pytest.mark.parametrize("exact_rows", [1000, 0], ids=["exact", "probed"])
 def test_impacts_of_several_lags_match_the_dense_definition(frame, exact_rows, monkeypatch):
     monkeypatch.setattr(multiplier, "EXACT_ROWS", exact_rows)
-    monkeypatch.setattr(multiplier, "_PROBE_ENTRIES", 20_000)
+    monkeypatch.setattr(multiplier, "_ENTRIES_FOR_SEVERAL", 20_000)
     result = fit(frame, "lag-iv", lags=LAGS, lagged="a")
     near, town, eye = dense(frame, "knn:6"), dense(frame, "block:town"), np.eye(len(frame))
     centre = pd.Series(result.state.parameters())
@@ -199,7 +201,7 @@ def test_classical_errors_say_when_the_variance_is_unequal(frame):
     frame["y"] += np.exp(frame["b"]) * frame["z"]
     for errors in ("classical", "robust"):
         notes = fit(frame, "lag-iv", errors=errors).notes
-        assert any("Use --set errors=robust" in n for n in notes) == (errors == "classical")
+        assert any("Use `errors=robust`" in n for n in notes) == (errors == "classical")
 
 
 @pytest.mark.parametrize("errors", ["robust", "classical"])
@@ -221,7 +223,7 @@ def test_one_matrix_among_lags_is_the_plain_model(frame):
 def test_stability_follows_the_eigenvalues(rhos):
     points = scatter(320, 4)
     matrices = [nf.weights(points, recipe).matrix for recipe in ("knn:4", "knn:30")]
-    found = multiplier.Multiplier(matrices, np.array(rhos))
+    found = multiplier.Multiplier(matrices, rhos)
     assert found.is_stable == (np.linalg.eigvals(found.M.toarray()).real.max() < 1)
 
 
@@ -252,8 +254,8 @@ def test_the_conditions_variance_is_the_same_in_pieces(frame, monkeypatch):
     ("model", "truth"),
     [
         (nf.LagIV(errors="robust"), {"rho": 0.4}),
-        (nf.ErrorGMM(), {"lambda": 0.5}),
-        (nf.SACGMM(), {"rho": 0.4, "lambda": 0.3}),
+        (nf.ErrorGMM(errors="robust"), {"lambda": 0.5}),
+        (nf.SACGMM(errors="robust"), {"rho": 0.4, "lambda": 0.3}),
         (nf.ErrorGMM(errors="classical"), {"lambda": 0.5}),
         (nf.SACGMM(errors="classical"), {"rho": 0.4, "lambda": 0.3}),
     ],
@@ -273,8 +275,7 @@ def test_intervals_cover(model, truth):
             lag @ (X @ [1, 1, -1] + error @ (spread * random.normal(size=400)))
         )
         vars(drawn).update(graph=sample.graph, system=sample.system)
-        coefficients, spatial = model.fit(drawn).estimates
-        found = coefficients | spatial
+        found = model.fit(drawn).uncertainty.quantities()
         covered.append([found[key].low < value < found[key].high for key, value in truth.items()])
     # 200 draws put a true 95% within 0.045 of itself, at three standard errors.
     assert np.mean(covered, axis=0) == pytest.approx(0.95, abs=0.045)

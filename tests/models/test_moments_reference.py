@@ -8,14 +8,14 @@ from support import data_path, reference_cases
 import nearfit as nf
 
 ESTIMATORS = {
-    "s2sls": ("lag-iv", {}),
+    "s2sls": ("lag-iv", {"errors": "classical"}),
     "s2sls-white": ("lag-iv", {"errors": "robust"}),
     "s2sls-hac@spreg": ("lag-iv", {"errors": "conley", "neighbours": 12}),
     "gm-error": ("error-gmm", {"errors": "classical"}),
     "gm-combo": ("sac-gmm", {"errors": "classical"}),
-    "gmm-error-het@spreg": ("error-gmm", {}),
-    "gmm-error-het-1c@spreg": ("error-gmm", {"step1c": True}),
-    "gmm-combo-het@spreg": ("sac-gmm", {}),
+    "gmm-error-het@spreg": ("error-gmm", {"errors": "robust"}),
+    "gmm-error-het-1c@spreg": ("error-gmm", {"errors": "robust", "step1c": True}),
+    "gmm-combo-het@spreg": ("sac-gmm", {"errors": "robust"}),
 }
 CASES = {
     key: case
@@ -45,7 +45,8 @@ def test_it_matches_its_peer(key):
     ).state
     # The peers search for lambda, to about 1e-5; two-stage least squares has a closed form.
     tolerance = 1e-6 if model == "lag-iv" else 1e-4
-    coefficients, spatial = fit.estimates
+    coefficients = fit.uncertainty.quantities()
+    spatial = {name: coefficients.pop(name) for name in fit.spatial}
     assert coefficients.keys() == expected["coef"].keys()
     for term, found in coefficients.items():
         assert found.estimate == pytest.approx(expected["coef"][term], abs=tolerance * found.se)
@@ -59,5 +60,5 @@ def test_it_matches_its_peer(key):
         assert fit.sigma2 == pytest.approx(expected["sigma2"], rel=tolerance)
     if "residuals" in expected:
         assert fit.residuals[:5] == pytest.approx(expected["residuals"], rel=tolerance)
-        found = fit.own_tests()["anselin_kelejian"].statistic
+        found = fit.tests()["anselin_kelejian"].statistic
         assert found == pytest.approx(expected["anselin_kelejian"], rel=tolerance)

@@ -32,6 +32,7 @@ def simulate(units=24, periods=6, seed=0, rho=0.0, lam=0.0, theta=0.0, persisten
 
 
 def fit(frame, model="panel", formula=FORMULA, **options):
+    options.setdefault("errors", "cluster" if model == "panel" else "classical")
     return nf.fit(formula, frame, model, **KEYS | options)
 
 
@@ -55,21 +56,24 @@ def test_within_estimates_match_plm(name, effects):
     case = CASES[f"produc/within-{name}"]
     expected = case["results"]
     classical = produc(case, "panel", effects=effects, errors="classical")
-    clustered = produc(case, "panel", effects=effects, small_sample=False)
+    clustered = produc(case, "panel", effects=effects, errors="cluster", small_sample=False)
     assert classical.coefficients["estimate"].to_dict() == pytest.approx(expected["coef"], 1e-9)
     assert classical.coefficients["se"].to_dict() == pytest.approx(expected["se"], 1e-9)
     assert clustered.coefficients["se"].to_dict() == pytest.approx(expected["se_cluster"], 1e-9)
     assert (classical.residuals**2).sum() == pytest.approx(expected["rss"], 1e-9)
     assert classical.to_dict()["panel"]["residual_df"] == expected["df"]
     factor = 48 / 47 * 815 / (expected["df"] + 47)
-    default = produc(case, "panel", effects=effects).coefficients["se"]
-    np.testing.assert_allclose(default, clustered.coefficients["se"] * factor**0.5)
+    corrected = produc(case, "panel", effects=effects, errors="cluster").coefficients["se"]
+    np.testing.assert_allclose(corrected, clustered.coefficients["se"] * factor**0.5)
 
 
 @pytest.mark.parametrize(("kind", "name"), [("lag", "rho"), ("error", "lambda")])
 def test_spatial_panels_match_spatialreg(kind, name):
     case = CASES[f"produc/fe-{kind}"]
-    expected, result = case["results"], produc(case, f"panel-{kind}", lee_yu=False)
+    expected, result = (
+        case["results"],
+        produc(case, f"panel-{kind}", lee_yu=False, errors="classical"),
+    )
     found = table(result)
     estimates = expected["coef"] | {name: expected[name]}
     assert found["estimate"].to_dict() == pytest.approx(estimates, abs=1e-6)
@@ -102,6 +106,25 @@ def test_driscoll_kraay_errors_are_the_textbook_s():
     scores = X * result.residuals.to_numpy()[:, None] @ np.linalg.inv(X.T @ X)
     variance = scores.T @ np.maximum(1 - gaps / 3, 0) @ scores
     np.testing.assert_allclose(result.coefficients["se"], np.sqrt(np.diag(variance)))
+
+
+@pytest.mark.parametrize("effects", ["unit", "both"])
+def test_the_splm_variant_of_the_lm_tests_is_elhorst_s_formula(effects):
+    frame = simulate(rho=0.3, lam=0.2)
+    result, D = fit(frame, effects=effects), dummies(frame, effects)
+    within = (np.eye(len(frame)) - D @ np.linalg.pinv(D)) @ frame[["y", "a", "b"]].to_numpy()
+    y, X, among = within[:, 0], within[:, 1:], result.graph.matrix.toarray()
+    W, M = np.kron(among, np.eye(6)), np.eye(len(y)) - X @ np.linalg.pinv(X)
+    e, T = M @ y, 6 * np.trace(among @ among + among.T @ among)
+    sigma2, signal = e @ e / len(e), W @ (y - e)
+    lag, error, J = e @ W @ y / sigma2, e @ W @ e / sigma2, signal @ M @ signal / sigma2 + T
+    expected = {
+        "lm_lag_splm": lag**2 / J,
+        "lm_error_splm": error**2 / T,
+        "robust_lm_lag_splm": (lag - error) ** 2 / (J - T),
+        "robust_lm_error_splm": (error - T / J * lag) ** 2 / (T * (1 - T / J)),
+    }
+    assert result.tests["statistic"][list(expected)].to_dict() == pytest.approx(expected)
 
 
 def dense_ml(y, X, W, lag):
@@ -238,7 +261,7 @@ def test_a_file_of_weights_follows_ids_through_shuffling_saving_and_validation(t
     expected.graph.write(path := tmp_path / "units.gal")
     bare = frame.drop(columns=["east", "north"]).sample(frac=1, random_state=0)
     options = {"id": "unit", "time": "period", "weights": f"file:{path}"}
-    result = nf.fit(FORMULA, bare, "panel-lag", **options)
+    result = nf.fit(FORMULA, bare, "panel-lag", errors="classical", **options)
     np.testing.assert_allclose(table(result), table(expected), rtol=1e-6)
     result.save(tmp_path / "m.nearfit")
     path.unlink()
@@ -307,6 +330,7 @@ def test_panels_are_compared_on_the_future_by_default_when_long_enough(periods, 
 
 
 def test_a_table_says_whose_errors_are_clustered():
-    found = nf.table(FORMULA, simulate(), ["panel", "panel-lag"], **KEYS)
+    models = [nf.Panel(errors="cluster"), nf.PanelLag(errors="classical")]
+    found = nf.table(FORMULA, simulate(), models, **KEYS)
     text = " ".join(str(found).split())
     assert "In panel they are clustered by unit. In panel-lag they are classical." in text

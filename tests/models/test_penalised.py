@@ -152,7 +152,7 @@ def test_the_validation_curve_is_that_of_dense_conditional_means():
         gap = frame["y"].to_numpy() - result.state.X @ part.beta
         misses += (A.T @ A @ gap / np.diag(A.T @ A))[out].tolist()
     # The path interpolates lambda between nodes.
-    assert result.state.errors[8] == pytest.approx(np.sqrt(np.mean(np.square(misses))), rel=1e-3)
+    assert result.state.rmse[8] == pytest.approx(np.sqrt(np.mean(np.square(misses))), rel=1e-3)
 
 
 def test_nothing_claims_inference_and_the_path_is_reported():

@@ -10,17 +10,16 @@ import nearfit as nf
 from nearfit.errors import DataError
 from nearfit.space.locations import Locations
 from nearfit.stats.covariance.conley import KERNELS, spatial_meat
-from nearfit.stats.covariance_old import sandwich
 
 
 @pytest.mark.parametrize("name", ["columbus", "baltimore"])
 def test_the_adaptive_form_matches_spreg(name):
     case = reference_cases("gmm", python_peers=True)[f"{name}/ols-hac@spreg"]
     data = nf.read(data_path(case["data"]), crs="planar")
-    fit = nf.fit(case["formula"], data).state
+    fit = nf.fit(case["formula"], data, errors="classical").state
     places = Locations(pd.DataFrame(data)[case["coords"]].to_numpy())
     meat = spatial_meat(fit.space.Q * fit.residuals[:, None], places, neighbours=12)
-    errors = np.sqrt(np.diag(sandwich(fit.space, meat)))
+    errors = np.sqrt(np.diag(fit.space.root_inverse @ meat @ fit.space.root_inverse.T))
     assert errors == pytest.approx(list(case["results"]["se"].values()), rel=1e-9)
 
 

@@ -10,7 +10,7 @@ import nearfit as nf
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.space.locations import Locations
 from nearfit.stats.covariance import cells as scpc_cells
-from nearfit.stats.covariance.scpc import Null, components
+from nearfit.stats.covariance.scpc import Null, WorstCase, components
 
 
 @pytest.mark.parametrize("q", [1, 4, 20])
@@ -18,19 +18,19 @@ def test_independent_projections_give_students_t(q):
     null = Null.of(np.eye(q + 1)[None])
     for t in (0.5, 2, 30):
         assert null.p(t) == pytest.approx(2 * stats.t.sf(t, q), rel=1e-6, abs=0)
-    assert null.critical() == pytest.approx(stats.t.isf(0.025, q))
+    assert WorstCase((null,), q).critical(1) ** 0.5 == pytest.approx(stats.t.isf(0.025, q))
 
 
 def test_the_unconditional_version_matches_scpc_python():
     """scpc-python 0.1.2 with uncond=True; its c is found less precisely."""
     data = nf.read(data_path("baltimore.csv"), crs="planar")
-    fit = nf.fit("PRICE ~ NROOM + AGE + PATIO", data).state
+    fit = nf.fit("PRICE ~ NROOM + AGE + PATIO", data, errors="classical").state
     found = components(fit.sample.locations)
     influence = fit.space.Q @ fit.space.root_inverse[1]
-    slope = found._estimate(fit.beta[1], influence * fit.residuals, [found.null], found.critical)
+    se = found.meat((influence * fit.residuals)[:, None]).item() ** 0.5
     assert found.q == 9
-    assert (found.critical, slope.se) == pytest.approx((2.642040, 1.273672), rel=1e-3)
-    assert slope.p == pytest.approx(9.5858e-4, rel=1e-2)
+    assert (found.critical, se) == pytest.approx((2.642040, 1.273672), rel=1e-3)
+    assert found.null.p(fit.beta[1] / se) == pytest.approx(9.5858e-4, rel=1e-2)
 
 
 def test_a_mean_has_exact_size_at_the_bound():
@@ -91,7 +91,11 @@ def test_impacts_use_the_same_inference():
 
 @pytest.mark.parametrize(
     "options",
-    [{"cutoff": 5}, {"errors": "conley", "cutoff": -1}, {"errors": "scpc", "max_correlation": 1}],
+    [
+        {"errors": "robust", "cutoff": 5},
+        {"errors": "conley", "cutoff": -1},
+        {"errors": "scpc", "max_correlation": 1},
+    ],
 )
 def test_bad_settings_are_refused(options):
     with pytest.raises(nf.DataError, match=list(options)[-1]):

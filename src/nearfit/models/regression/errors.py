@@ -27,12 +27,10 @@ def errors_of(problem: Problem, precision: Floats) -> Errors:
     def corrected(usually: bool) -> bool:
         return usually if model.small_sample is None else model.small_sample
 
-    absorbs = bool(problem.effects)
+    absorbs, spatial = bool(problem.effects), model.has_rho or model.has_lambda
     match model.errors:
         case "robust":  # As in spatialreg, sphet and spreg, a spatial cross-section takes HC0.
-            return Robust(
-                small_sample=corrected(absorbs or not (model.has_rho or model.has_lambda))
-            )
+            return Robust(small_sample=corrected(absorbs or not spatial))
         case "hc0" | "hc1":
             return Robust(small_sample=model.errors == "hc1")
         case "hc2" | "hc3":
@@ -53,7 +51,9 @@ def errors_of(problem: Problem, precision: Floats) -> Errors:
                 ways=ways, counts=(count,), lags=lags, small_sample=corrected(True)
             )
         case "conley":
-            return _conley(problem, corrected(absorbs))
+            # Conley's own formula has no factor. With effects or instruments it is fixest's.
+            instrumented = bool(sample.design.encoder.endogenous) and not spatial
+            return _conley(problem, corrected(absorbs or instrumented))
         case "scpc":
             _ = sample.locations.points  # Data without distances is refused now.
             return SCPC(locations=sample.locations, bound=model.max_correlation or SCPC.usual_bound)
