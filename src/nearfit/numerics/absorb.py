@@ -89,7 +89,7 @@ class Effects:
         """`parameters`, with one level less for each separate part that two sets fall into."""
         rows = (self.groups[self._order[0]] for _ in self._order[1:])
         parts = (self._parts(at)[0][codes] for at, codes in zip(self._order[1:], rows, strict=True))
-        return sum(self.sizes) - sum(np.count_nonzero(np.bincount(part)) for part in parts)
+        return sum(self.sizes) - sum(int(np.count_nonzero(np.bincount(part))) for part in parts)
 
     def remove(self, values: Floats) -> Floats:
         """What the effects leave of ``values``, of shape (n,) or (n, p)."""
