@@ -243,7 +243,7 @@ def without_uninformative(
     alone, apart = ~used, ~used
     while groups:
         if separated:
-            apart = apart | used & np.any([separated(g, used).any(axis=0)[g] for g in groups], 0)
+            apart = apart | used & np.any([separated(g, used)[:, g] for g in groups], (0, 1))
         if not sample.is_fold and model.lagged_terms == ():
             alone = alone | singletons(groups, used & ~apart)
         if not separated or not (used & (alone | apart)).any():

@@ -40,7 +40,8 @@ def moran(fit: Point) -> dict[str, Test]:
         spread[0, 0] += 2 * left @ left / fit.sigma2
         slopes = np.linalg.lstsq(spread, both @ own.both)[0]
         parts = parts - slopes @ [form.parts for form in forms]
-        linear = np.sum(np.bincount(fit.sample.id_codes, slopes[0] * left * e / fit.sigma2) ** 2)
+        sums = np.bincount(fit.sample.id_codes, slopes[0] * left * e / fit.sigma2)
+        linear = float(sums @ sums)
     variance = _variance(fit, parts, paired=True) + linear
     if variance <= _VANISHED * (W.data @ W.data):
         return {}
