@@ -77,7 +77,7 @@ SANDWICHES = {
     "scpc": {},
 }
 ROWS, DRAWS = 250, 80
-# Over hundreds of draws, 95% intervals of rho and lambda cover 92% to 95% at such sizes.
+# Over hundreds of draws, 95% intervals of rho and lambda cover 92% to 95%, and about 91% in sac.
 LOWEST_RATE = 0.92
 
 
