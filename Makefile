@@ -10,7 +10,7 @@ test: .venv/installed-for-tests
 	$(MAKE) --jobs=2 pytest lint
 
 pytest: .venv/installed-for-tests
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto
 
 lint: docs
 	$(BIN)/ruff check .

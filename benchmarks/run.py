@@ -11,6 +11,7 @@ import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import absorbed
 import accuracy
 import autoregression
 import car
@@ -35,6 +36,7 @@ import value_scale
 
 CASES = {
     **autoregression.CASES,
+    **absorbed.CASES,
     **neighbours.CASES,
     **commands.CASES,
     **checking.CASES,

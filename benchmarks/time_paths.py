@@ -1,6 +1,6 @@
 """How often a slope on time, or a break, is found in noise; and how often a true jump is."""
 
-from pathlib import TimePath as Folder
+from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
@@ -26,7 +26,7 @@ def shares(periods: int, rho: float, noise: float) -> dict[str, float]:
     return {name: round(float(np.mean(hits)), 3) for name, hits in found.items()}
 
 
-def error_rates(_: Folder | None = None) -> None:
+def error_rates(_: Path | None = None) -> None:
     print("periods, autocorrelation, noise: shares of draws")
     for periods in (17, 60):
         for rho, noise in NOISES:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import support
 from scipy import special
 from support import scatter, spatial_outcome
 
@@ -132,3 +133,41 @@ def test_the_effects_may_leave_few_terms_or_none(frame, formula, model, terms):
 def test_what_cannot_be_fitted_is_refused(frame, formula, options, message):
     with pytest.raises(nf.DataError, match=message):
         nf.fit(formula, frame, **options)
+
+
+@pytest.mark.parametrize(("model", "parameter"), [("lag", "rho"), ("error", "lam")])
+@pytest.mark.parametrize("truth", [0.0, 0.6])
+def test_effects_of_regions_or_scattered_groups_do_not_bias_the_dependence(model, parameter, truth):
+    random, found = np.random.default_rng(0), []
+    frame = support.scatter(300, 1).eval("region = east // 20 * 5 + north // 20")
+    W = nf.weights(frame, "knn:6").matrix
+    for _ in range(12):
+        y = support.spatial_outcome(frame, W, random, **{parameter: truth})
+        drawn = frame.assign(y=y, kind=random.integers(60, size=300))
+        fits = (nf.fit(f"y ~ a + b{g}", drawn, model) for g in ("", " | region", " | kind"))
+        found.append([*(fit.state.values[-1] for fit in fits)])
+    plain, *absorbed = np.mean(found, axis=0)
+    np.testing.assert_allclose(absorbed, plain, atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("model", "outcome", "options"),
+    [
+        ("slx", "y", {}),
+        ("lag-iv", "y", {}),
+        ("lag", "y", {}),
+        ("poisson", "cases", {"lagged": "x"}),
+    ],
+)
+def test_with_effects_the_neighbours_of_a_panel_share_a_period(model, outcome, options, tmp_path):
+    frame = support.county_panel(rho=0.4).query("county > 0")
+    formula, old = f"{outcome} ~ x + price | county + year", frame[frame["year"] < 2015]
+    result = nf.fit(formula, old, model, id="county", time="year", **options)
+    ends = result.sample.graph.matrix.tocoo()
+    assert (old["year"].to_numpy()[ends.row] == old["year"].to_numpy()[ends.col]).all()
+    found = result.predict(frame)
+    assert found["prediction"].notna().all()
+    result.save(tmp_path / "model.nearfit")
+    pd.testing.assert_frame_equal(nf.load(tmp_path / "model.nearfit").predict(frame), found)
+    if not result.state.rhos:
+        np.testing.assert_allclose(found["prediction"][old.index], result.fitted)

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from nearfit.data.cells import as_numbers, counted, is_numeric, listed, recorded
 from nearfit.data.dates import holds_dates
 from nearfit.data.outliers import are_years
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats
+from nearfit.numerics.least_squares import centred_gram
 
 _NINES = [10.0**digits - 1 for digits in range(1, 11)]
 _CENSUS = [-111_111_111.0 * digit for digit in range(2, 9)]
@@ -30,6 +32,14 @@ def require_full_rank(X: Floats, names: Sequence[str]) -> None:
     """Refuse collinear columns of ``X`` (n, k) by name, whatever their units or origin."""
     n, k = X.shape
     require_enough_rows(n, names)
+    if k > 1 and (X[:, 0] == 1).all():
+        # Most matrices are plainly of full rank, which shows without a copy of a wide one.
+        gram = centred_gram(X)[1:, 1:]
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
+        if (lengths > 1e-8 * np.sqrt(n) * np.abs(X[0, 1:])).all() and lengths.all():
+            shifted = gram / lengths / lengths[:, None] - 1e-6 * np.eye(k - 1)
+            if not linalg.lapack.dpotrf(shifted)[1]:
+                return
     columns = np.array(X.T, dtype=np.float64, order="C")
     high, low = columns.max(axis=1), columns.min(axis=1)
     size = np.maximum(np.abs(high), np.abs(low))

@@ -145,7 +145,8 @@ def compare_models(
     if not plans:
         plans, remarks = _default_plans(sample)
         # Those splits hold out whole units, whose fixed effects nothing can know.
-        if any(model.is_panel for model in models.values()) and (future := panel_split(sample)):
+        follows = sample.setting.panel or any(model.is_panel for model in models.values())
+        if follows and (future := panel_split(sample)):
             plans.insert(0, (future, future.folds(sample)))
     trials = tuple(run_trial(models, sample, one, folds, level) for one, folds in plans)
     if not any(trial.fits for trial in trials):

@@ -4,26 +4,59 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from nearfit.numerics.arrays import Floats, Ints
 
 # A column counts as aliased when the earlier ones leave less than this share of its spread.
 _ALIASED = 1e-7
-_WORTH_CHOLESKY = 20_000
+_WORTH_CHOLESKY, _MANY_COLUMNS = 20_000, 100
 # Reciprocal condition numbers at which one pass, and two, lose nothing that reflections keep.
-_ONE_PASS, _TWO_PASSES = 1e-2, 1e-5
+_ONE_PASS, _TWO_PASSES = 3e-3, 1e-5
+
+
+def _thinned(X: Floats) -> Floats | sparse.csr_array:
+    """Sparse, if X is mostly the dummies of a term with many levels."""
+    if (
+        X.shape[1] < _MANY_COLUMNS
+        or np.count_nonzero(X[:: max(len(X) // 200, 1)], 1).mean() > 0.05 * X.shape[1]
+    ):
+        return X
+    cells = np.flatnonzero(X != 0)
+    return sparse.csr_array((X.ravel()[cells], np.divmod(cells, X.shape[1])), X.shape)
+
+
+def gram_of(X: Floats | sparse.csr_array) -> Floats:
+    gram = X.T @ X
+    return gram if isinstance(gram, np.ndarray) else gram.toarray()
+
+
+def centred_gram(X: Floats, weights: Floats | None = None) -> Floats:
+    """Of the columns less their means. Those that are never zero first lose their origin."""
+    thin = _thinned(X)
+    if isinstance(thin, np.ndarray):
+        thin = X - X[:1]
+    else:
+        full = np.bincount(thin.indices, minlength=X.shape[1]) == len(X)
+        thin.data -= (X[0] * full)[thin.indices]
+    weights = np.ones(len(X)) if weights is None else weights
+    sums = weights @ thin
+    scaled = thin if (weights == 1).all() else sparse.diags_array(np.sqrt(weights)) @ thin
+    return gram_of(scaled) - np.outer(sums, sums) / weights.sum()
 
 
 def _by_cholesky(X: Floats) -> tuple[Floats, Floats] | None:
     """Q and R from the Gram matrix, several times faster, if X is far enough from collinear."""
-    gram = X.T @ X
-    if not (sizes := np.sqrt(gram.diagonal())).all():
+    thin = _thinned(X)
+    gram = gram_of(thin)
+    if not (np.isfinite(gram).all() and (sizes := np.sqrt(gram.diagonal())).all()):
         return None
-    root, failed = linalg.lapack.dpotrf(gram / sizes / sizes[:, None])
-    if failed or not (condition := linalg.lapack.dtrcon(root)[0]) > _TWO_PASSES:
+    scaled = gram / sizes / sizes[:, None]
+    spectrum = np.linalg.eigvalsh(scaled)
+    if not (condition := np.sqrt(max(spectrum[0], 0) / spectrum[-1])) > _TWO_PASSES:
         return None
-    Q, R = X @ (linalg.lapack.dtrtri(root)[0] / sizes[:, None]), root * sizes
+    root = linalg.cholesky(scaled, check_finite=False)
+    Q, R = thin @ (linalg.lapack.dtrtri(root)[0] / sizes[:, None]), root * sizes
     if condition > _ONE_PASS:
         return Q, R
     root = linalg.cholesky(Q.T @ Q)
@@ -65,6 +98,11 @@ class ColumnSpace:
     def residuals(self, y: Floats) -> Floats:
         return y - self.Q @ (self.Q.T @ y)
 
+    def added_by(self, candidates: Floats) -> Ints:
+        """Which columns add to this span, and to the candidates before them."""
+        left = self.residuals(self.residuals(candidates))
+        return _independent(np.empty((min(left.shape), 0)), compress(left)[0], candidates)
+
 
 def compress(*blocks: Floats) -> list[Floats]:
     """The same blocks of columns in no more rows than columns, with every inner product kept."""
@@ -83,15 +121,19 @@ def compress(*blocks: Floats) -> list[Floats]:
 
 def new_directions(X: Floats, candidates: Floats) -> Ints:
     """Which columns of ``candidates`` add to the span of X and of the candidates before them."""
-    spread = np.sqrt(len(X)) * candidates.std(axis=0)
     base, small = compress(X, candidates)
-    basis = ColumnSpace.of(base).Q
+    return _independent(ColumnSpace.of(base).Q, small, candidates)
+
+
+def _independent(basis: Floats, small: Floats, candidates: Floats) -> Ints:
+    spread = np.sqrt(len(candidates)) * candidates.std(axis=0)
+    floors = _ALIASED * spread + 1e-12 * np.linalg.norm(candidates, axis=0)
     kept = []
     for j, column in enumerate(small.T):
         left = column - basis @ (basis.T @ column)
         left -= basis @ (basis.T @ left)
         size = np.linalg.norm(left)
-        if size > _ALIASED * spread[j] + 1e-12 * np.linalg.norm(column):
+        if size > floors[j]:
             basis = np.column_stack([basis, left / size])
             kept.append(j)
     return np.array(kept, dtype=np.intp)

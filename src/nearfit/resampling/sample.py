@@ -28,6 +28,8 @@ from nearfit.space.recipes import Recipe, as_recipe, reaches_to_range
 from nearfit.stats.variogram import ols_residuals
 from nearfit.stats.variogram_weights import range_recipe
 
+# What the average unit of a panel has.
+_FEWEST_PERIODS, _LEAST_SHARE_OF_PERIODS = 1.5, 0.2
 NO_LOCATION = (
     "The data has no locations. Name its coordinate columns with `coords=X,Y`, "
     "or use a file that has a geometry."
@@ -170,6 +172,16 @@ class Sample:
                 "unit and period: remove the repeats, or average them."
             )
         return layout
+
+    @property
+    def follows_units(self) -> bool:
+        """Whether the rows are units seen period after period, and not sales with resales."""
+        if not (self.setting.id and self.setting.time):
+            return False
+        periods = pd.factorize(self.column(self.setting.time))[0]
+        units, count = self.id_codes.max() + 1, periods.max() + 1
+        seen = len(pd.unique(self.id_codes * count + periods)) / units
+        return bool(units > 1 and seen >= max(_FEWEST_PERIODS, _LEAST_SHARE_OF_PERIODS * count))
 
     def as_panel(self) -> "Sample":
         return (

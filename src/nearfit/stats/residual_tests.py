@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.least_squares import ColumnSpace, new_directions
+from nearfit.numerics.least_squares import ColumnSpace, centred_gram
 from nearfit.stats.covariance.laws import wald_statistic
 from nearfit.stats.inference import Test
 
@@ -38,10 +38,10 @@ def residual_moran(space: ColumnSpace, residuals: Floats, W: sparse.csr_array) -
     if m < 2:
         return {}
     scale, whole = moran_scale(W), _symmetric_trace(W)
-    lagged = (W @ space.Q + W.T @ space.Q) / 2
+    lagged = sparse.csr_array((W + W.T) / 2) @ space.Q
     inner = space.Q.T @ lagged
     trace = -np.trace(inner)
-    trace_of_square = whole / 2 - 2 * np.sum(lagged**2) + np.sum(inner**2)
+    trace_of_square = whole / 2 - 2 * np.vdot(lagged, lagged) + np.sum(inner**2)
     spread = trace_of_square - trace**2 / m
     if spread <= _VANISHED * whole:
         return {}
@@ -79,7 +79,7 @@ def durbin_rao_tests(
     space: ColumnSpace, e: Floats, Wy: Floats, WX: Floats, W: sparse.csr_array
 ) -> dict[str, Test]:
     """Score tests of OLS against the Durbin models (Koley and Bera 2024); WX has no intercept."""
-    WX = WX[:, new_directions(space.Q, WX)]
+    WX = WX[:, space.added_by(WX)]
     df = WX.shape[1]
     if not 0 < df < space.residual_df:
         return {}
@@ -105,9 +105,7 @@ def durbin_rao_tests(
 def variance_tests(X: Floats, residuals: Floats) -> dict[str, Test]:
     """Breusch and Pagan's test of equal variance, and Koenker's form, which needs no normality."""
     excess = residuals**2 / np.mean(residuals**2) - 1
-    centred = X - X[:1]  # A constant column becomes exactly zero.
-    centred -= centred.mean(axis=0)
-    explained, df = wald_statistic(excess @ centred, centred.T @ centred) if X.size else (0.0, 0)
+    explained, df = wald_statistic(excess @ X, centred_gram(X)) if X.size else (0.0, 0)
     if not df or not excess.any():
         return {}
     null = "the errors have equal variance"
@@ -126,5 +124,4 @@ def jarque_bera(residuals: Floats) -> Test:
 
 def variance_inflation(space: ColumnSpace, X: Floats, weights: Floats) -> Floats:
     """How many times each column's sampling variance exceeds what it would be on its own."""
-    centred = X - np.average(X, axis=0, weights=weights)
-    return np.diag(space.inverse_gram) * (weights @ centred**2)
+    return np.sum(space.root_inverse**2, axis=1) * centred_gram(X, weights).diagonal()

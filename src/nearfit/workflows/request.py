@@ -10,7 +10,7 @@ from nearfit.models.base import Model
 from nearfit.models.catalogue import specify, takes
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample, Setting, build_sample
-from nearfit.space.periods import is_given
+from nearfit.space.periods import Layout, is_given
 
 READ_OPTIONS = ("coords", "crs", "layer", "encoding", "join", "on", "missing", "define", "where")
 # Whether the rows are a panel follows from the models, and is no option.
@@ -42,7 +42,7 @@ def prepare(
     announce("Reading the data")
     sample = build_sample(
         formula,
-        read(data, id=setting.id if setting.panel else None, **reading),
+        read(data, id=setting.id if setting.time else None, **reading),
         setting,
         columns=[column for model in chosen for column in model.columns()],
         keep_blank_predictors=all(model.keeps_blank_predictors for model in chosen),
@@ -55,7 +55,14 @@ def prepare(
                 f"A {model.name} model takes no absorbed effects or instruments. Write a group as "
                 "C(group), or choose a regression, such as ols."
             )
+    # Effects make any regression of units over periods a panel, whose neighbours share a period.
+    if encoder.effects and sample.follows_units and not _repeats(sample):
+        sample = sample.as_panel()
     return chosen, sample
+
+
+def _repeats(sample: Sample) -> bool:
+    return bool(len(Layout.of(sample.id_codes, sample.times.values).repeats))
 
 
 def _refuse_idle_settings(models: Sequence[Model]) -> None:

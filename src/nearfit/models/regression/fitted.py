@@ -50,7 +50,7 @@ class RegressionFit(Point):
 
     @property
     def graph_used(self) -> Graph | None:
-        if self.uses_graph and self.model.is_panel:
+        if self.uses_graph and self.sample.setting.panel:
             return self.sample.unit_graph
         return super().graph_used
 
@@ -58,7 +58,8 @@ class RegressionFit(Point):
     def needs_locations(self) -> bool:
         if self.background.surface is not None:
             return True
-        if self.model.is_panel or not (self.spatial or self.regressors.lagged or len(self.gamma)):
+        linked = self.spatial or self.regressors.lagged or len(self.gamma)
+        if self.sample.setting.panel or not linked:
             return False
         recipes = (view.graph.recipe for view in self.views or [self.sample])
         return any(recipe and recipe.kind not in ("file", "block") for recipe in recipes)
@@ -137,7 +138,7 @@ class RegressionFit(Point):
 
     def _panel_notes(self) -> list[str]:
         sample, uses_neighbours = self.sample, self.spatial or self.spills_over
-        if not (self.model.is_panel and uses_neighbours) or sample.layout.balanced:
+        if not (sample.setting.panel and uses_neighbours) or sample.layout.balanced:
             return []
         absent = sample.layout.units * sample.layout.periods - sample.n
         return [

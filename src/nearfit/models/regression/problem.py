@@ -20,7 +20,7 @@ from nearfit.models.regression.regressors import (
     slope_columns,
 )
 from nearfit.models.regression.settings import Regression
-from nearfit.numerics.absorb import Effects, singletons
+from nearfit.numerics.absorb import Effects, is_nested, singletons
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.least_squares import ColumnSpace, new_directions
 from nearfit.resampling.sample import Sample
@@ -112,6 +112,11 @@ class Problem:
     @cached_property
     def contrasts(self) -> Contrasts:
         return Contrasts.of(self.model, self.sample, self.effects)
+
+    @property
+    def absorbs_units(self) -> bool:
+        """Whether the effects hold a level for each unit."""
+        return any(is_nested(groups, self.sample.id_codes) for groups in self.effects.groups)
 
     @property
     def effects_in_words(self) -> str:

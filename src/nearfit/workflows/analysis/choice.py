@@ -19,9 +19,6 @@ from nearfit.workflows.analysis.evidence import absorbs_places
 from nearfit.workflows.analysis.kind import Kind
 from nearfit.workflows.request import READ_OPTIONS, prepare
 
-# Sales with some resales fall short of one or the other: periods a unit, and cells filled.
-FEWEST_PERIODS = 1.5
-LEAST_FILLED = 0.2
 _WAY_TO_PANELS = (
     "If these are units followed over periods, give `id=UNIT` `time=PERIOD` for a panel analysis"
 )
@@ -79,11 +76,7 @@ def _panel(formula: str, data: Any, options: Mapping[str, Any]) -> Sample | None
         return None
     reading = {key: options[key] for key in (*READ_OPTIONS, "id", "time") if key in options}
     sample = prepare(formula, data, ["ols"], reading)[1]
-    rows = {"unit": sample.id_codes, "time": sample.column(options["time"]).to_numpy()}
-    cells = pd.DataFrame(rows).drop_duplicates()
-    units, periods = cells.nunique()
-    followed = units > 1 and len(cells) >= units * max(FEWEST_PERIODS, LEAST_FILLED * periods)
-    return sample if followed else None
+    return sample if sample.follows_units else None
 
 
 def _panel_kind(rows: Sample, data: Any, options: dict[str, Any]) -> Kind | None:

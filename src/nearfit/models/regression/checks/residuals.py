@@ -5,7 +5,7 @@ import numpy as np
 from nearfit.models.regression.gaussian import weigh
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import row_sums_vary, screened_columns
-from nearfit.numerics.least_squares import ColumnSpace, new_directions
+from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.stats import residual_tests
 from nearfit.stats.inference import Test
 
@@ -28,7 +28,7 @@ def score_tests(fit: Point) -> dict[str, Test]:
         WX = W @ weigh(sample.X[:, screened_columns(sample)], weights)
         tests |= residual_tests.durbin_rao_tests(space, e, Wy, WX, W)
     lagged_ones = W @ weigh(np.ones((len(e), 1)), weights)
-    if row_sums_vary(sample.graph) and new_directions(space.Q, lagged_ones).size:
+    if row_sums_vary(sample.graph) and space.added_by(lagged_ones).size:
         wider = ColumnSpace.of(np.hstack([space.Q, lagged_ones]))
         free = residual_tests.rao_tests(wider, wider.residuals(e), Wy, W)
         keys = ("lm_lag", "robust_lm_lag", "robust_lm_error")

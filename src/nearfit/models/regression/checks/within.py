@@ -19,8 +19,8 @@ def tests(fit: Point, lagrange: bool) -> dict[str, Test]:
     if fit.sample.has_neighbours and fit.sample.graph.links and not fit.at_bound:
         found |= moran(fit)
         if lagrange:
-            found |= _lagrange(fit) | (_as_in_splm(fit) if fit.model.is_panel else {})
-    return found | (_serial(fit) if fit.model.is_panel else {})
+            found |= _lagrange(fit) | (_as_in_splm(fit) if fit.sample.setting.panel else {})
+    return found | (_serial(fit) if fit.sample.setting.panel else {})
 
 
 def _variance(fit: Point, scores: Floats, paired: bool = False) -> float:
@@ -94,7 +94,7 @@ def _serial(fit: Point) -> dict[str, Test]:
     if len(np.unique(unit[pairs])) < 5:
         return {}
     scale = (np.bincount(unit, e**2) / counts)[unit[pairs]]
-    expected = -scale / (counts[unit[pairs]] - 1) * (fit.model.effects != "time")
+    expected = -scale / (counts[unit[pairs]] - 1) * fit.problem.absorbs_units
     products, total = e[pairs] * e[pairs + 1], scale.sum()
     gaps = np.bincount(np.unique(unit[pairs], return_inverse=True)[1], products - expected)
     if not (variance := np.sum((gaps - gaps.mean()) ** 2)):

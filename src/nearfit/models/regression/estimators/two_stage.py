@@ -12,6 +12,7 @@ from nearfit.models.regression.estimators.equation import Equation
 from nearfit.models.regression.estimators.likelihood import LikelihoodFit
 from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.problem import Problem
+from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.stats import residual_tests
 from nearfit.stats.covariance.estimate import Estimate
@@ -19,6 +20,12 @@ from nearfit.stats.covariance.sandwich import Errors
 from nearfit.stats.inference import LEVEL, Test
 
 _OUT_OF_RANGE = "spatial parameter out of range, so predicted by maximum likelihood"
+
+
+def _squared_correlation(y: Floats, residuals: Floats, weights: Floats | None) -> float:
+    moments = np.cov([y - residuals, y], aweights=weights)
+    spread = moments[0, 0] * moments[1, 1]
+    return float(moments[0, 1] ** 2 / spread) if spread else 0.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,10 +74,15 @@ class TwoStageFit(RegressionFit):
 
     def figures(self) -> dict[str, float]:
         """r2 is the squared correlation of fit and outcome: no sum of squares is minimised."""
-        y = self.sample.net
-        moments = np.cov([y - self.residuals, y], aweights=self.problem.weights)
-        spread = moments[0, 0] * moments[1, 1]
-        return {"sigma2": self.sigma2, "r2": float(moments[0, 1] ** 2 / spread) if spread else 0.0}
+        y, problem = self.sample.net, self.problem
+        found = {
+            "sigma2": self.sigma2,
+            "r2": _squared_correlation(y, self.residuals, problem.weights),
+        }
+        if problem.effects:
+            within = _squared_correlation(problem.transformed[1], self.innovations, None)
+            found["r2" if self.model.is_panel else "within_r2"] = within
+        return found
 
     @cached_property
     def instrument_checks(self) -> InstrumentChecks:

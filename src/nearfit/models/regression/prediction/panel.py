@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from nearfit.data.dates import parse_times
 from nearfit.errors import DataError
@@ -17,6 +18,7 @@ from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.resampling.protocol import Targets
+from nearfit.resampling.sample import Sample
 from nearfit.space import align
 from nearfit.space.periods import links_within_periods
 
@@ -59,11 +61,11 @@ class PanelPositions:
 
     @property
     def _by_unit(self) -> bool:
-        return self.fit.model.effects != "time"
+        return self.fit.model.effects in ("unit", "both")
 
     @property
     def _by_period(self) -> bool:
-        return self.fit.model.effects != "unit"
+        return self.fit.model.effects in ("time", "both")
 
     @property
     def codes(self) -> list[Ints]:
@@ -75,6 +77,26 @@ class PanelPositions:
         found = {"unseen unit": self.unit < 0, "unseen period": self.steps > 0}
         found[f"blank {self.fit.sample.setting.time}"] = self.undated
         return {reason: rows for reason, rows in found.items() if rows.any()}
+
+    def links(self, view: Sample) -> sparse.csr_array:
+        """The rows' weights on the fitted rows, and then on each other. An unseen unit has none."""
+        layout, m = view.layout, len(self.unit)
+        later = np.unique(self.time, return_inverse=True)[1] + layout.periods
+        period, seen = np.where(self.steps > 0, later, self.period), np.flatnonzero(self.unit >= 0)
+        # A unit's first row in a new period stands for it; a unit with none stands as it last did.
+        cells = pd.Index(period[seen] * layout.units + self.unit[seen])
+        new = seen[(self.steps[seen] > 0) & ~cells.duplicated()]
+        ends = [(layout.unit, layout.period, np.arange(view.n))]
+        ends.append((self.unit[new], period[new], view.n + new))
+        for at in np.unique(period[new]):
+            here = new[period[new] == at]
+            held = (layout.period == self.period[here[0]]) & ~np.isin(layout.unit, self.unit[here])
+            ends.append((layout.unit[held], np.full(held.sum(), at), np.flatnonzero(held)))
+        units, periods, rows = map(np.concatenate, zip(*ends, strict=True))
+        found = links_within_periods(
+            view.unit_graph, (self.unit[seen], period[seen]), (units, periods)
+        ).tocoo()
+        return sparse.csr_array((found.data, (seen[found.row], rows[found.col])), (m, view.n + m))
 
     def _passed_on(self, X: Floats, y: Floats) -> Floats:
         """What each row adds to its neighbours' outcomes, for each unit of weight."""
@@ -143,7 +165,7 @@ class PanelPositions:
             for steps in np.unique(ahead[new]):
                 at = ahead == steps
                 variance[at] = np.maximum(variance[at], self._past_error(errors, int(steps)))
-        if (unseen := self.unit < 0).any():
+        if (unseen := self.unit < 0).any() and fit.model.effects:
             rest = sample.net - sample.X @ fit.regressors.split(fit.beta)[0]
             rest -= periods[layout.period]
             spread = rest.var() * (layout.units + 1) / (layout.units - 1)

@@ -10,6 +10,7 @@ predictor (Goulard, Laurent and Thomas-Agnan 2017).
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from nearfit.data import cells
 from nearfit.errors import DataError
@@ -22,6 +23,7 @@ from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.threads import in_chunks
 from nearfit.resampling.graphs import prediction_graph
 from nearfit.resampling.protocol import Prediction, Targets
+from nearfit.resampling.sample import Sample
 
 METHODS = ("best", "trend", "reduced")
 _STEP = 1e-6
@@ -57,7 +59,7 @@ class NewRows:
         names = [f" in {name}" for name in fit.regressors.matrices] or [""]
         uses_links = fit.regressors.lagged or fit.rhos or B is None
         for at, view in enumerate((fit.views or [sample]) if uses_links else ()):
-            links = links_of(view, self.targets)
+            links = self._links(view)
             if (lone := np.diff(links.indptr) == 0).any():
                 flags[f"no neighbours{names[at]}"] = lone
             columns = [j for through, j in fit.regressors.pairs if through == at]
@@ -74,6 +76,11 @@ class NewRows:
                 B = fitted @ fit.background.vectors / np.where(totals > 0, totals, 1)[:, None]
         assert B is not None
         return replace(self, X=np.hstack([self.X, *lags, B]), flags=flags, pulled=pulled)
+
+    def _links(self, view: Sample) -> sparse.csr_array:
+        if not view.setting.panel:
+            return links_of(view, self.targets)
+        return PanelPositions.of(self.fit, self.targets).links(view)
 
     @property
     def fixed(self) -> Floats:
@@ -113,12 +120,14 @@ def predict(fit: Point, targets: Targets, method: str) -> Prediction:
     """``trend`` is X beta alone; ``reduced`` is the mean when no outcome is observed."""
     if method not in METHODS:
         raise DataError(f"The method cannot be {method!r}. Choose from {', '.join(METHODS)}.")
-    if fit.model.is_panel or fit.views:
+    linked = fit.spatial or (fit.regressors.lagged and fit.background.kind == "none")
+    in_periods = fit.model.is_panel or (fit.sample.setting.panel and linked)
+    if in_periods or fit.views:
         if method != "best" or targets.weights is not None:
             raise DataError("This model predicts by one method, with the weights of its fit.")
     elif method != "best" and fit.background.kind != "none":
         raise DataError(f"The method {method!r} needs a model without a filter.")
-    if fit.model.is_panel:
+    if in_periods and not fit.views:
         panel = PanelPositions.of(fit, targets)
         rows = NewRows.of(fit, targets, panel)
         mean = rows.trend + panel.received(rows.X, rows.trend)
