@@ -14,10 +14,12 @@ from scipy.sparse.linalg import splu
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
+from nearfit.numerics.threads import each, in_chunks
 
 Solver = Callable[[Floats], Floats]
 
 _MOST_DENSE_LEVELS, _FEW_CELLS = 1_000, 200_000
+_ROWS_AT_ONCE = 50_000
 _TOLERANCE, _MOST_STEPS = 1e-10, 10_000
 
 
@@ -35,11 +37,11 @@ def group_sums(values: Floats, groups: Ints) -> Floats:
 
 def singletons(groups: Sequence[Ints], among: Bools) -> Bools:
     """The rows of ``among`` that an effect fits exactly, also once other such rows are gone."""
-    left = among.copy()
-    while alone := [
-        rows for codes in groups if (rows := left & (np.bincount(codes, left) == 1)[codes]).any()
-    ]:
-        left &= ~np.any(alone, axis=0)
+    left, before = among.copy(), -1
+    while before != (before := np.count_nonzero(left)):
+        for codes in groups:
+            if (alone := np.bincount(codes, None if left.all() else left) == 1).any():
+                left &= ~alone[codes]
     return among & ~left
 
 
@@ -48,6 +50,16 @@ def is_nested(groups: Ints, outer: Ints) -> bool:
     within = np.empty(groups.max() + 1, outer.dtype)
     within[groups] = outer
     return bool((within[groups] == outer).all())
+
+
+def _rows(matrix: sparse.csr_array, start: int, stop: int) -> sparse.csr_array:
+    """A run of rows, without a copy of their entries."""
+    if stop - start == matrix.shape[0]:
+        return matrix
+    starts = matrix.indptr[start : stop + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = matrix.data[entries], matrix.indices[entries], starts - starts[0]
+    return sparse.csr_array(parts, (stop - start, matrix.shape[1]))
 
 
 class Effects:
@@ -91,15 +103,19 @@ class Effects:
         parts = (self._parts(at)[0][codes] for at, codes in zip(self._order[1:], rows, strict=True))
         return sum(self.sizes) - sum(int(np.count_nonzero(np.bincount(part))) for part in parts)
 
-    def remove(self, values: Floats) -> Floats:
+    def remove(self, values: Floats, in_place: bool = False) -> Floats:
         """What the effects leave of ``values``, of shape (n,) or (n, p)."""
         if not self:
             return values
-        first, rest = self._solve(values)
-        left = self._first @ first
-        if len(self.groups) > 1:
-            left += self._rest @ rest
-        return np.subtract(values, left, out=left)
+        (first, rest), left = self._solve(values), values if in_place else np.array(values)
+
+        def subtract(start: int, stop: int) -> None:
+            left[start:stop] -= _rows(self._first, start, stop) @ first
+            if len(rest):
+                left[start:stop] -= _rows(self._rest, start, stop) @ rest
+
+        in_chunks(subtract, len(values), _ROWS_AT_ONCE)
+        return left
 
     def part(self, values: Floats) -> Floats:
         """The sum of each row's effects on ``values``, before the rows are scaled."""
@@ -183,7 +199,13 @@ class Effects:
 
     @cached_property
     def _shared(self) -> sparse.csr_array:
-        return sparse.csr_array(self._first.T) @ self._rest
+        if self._whitener is not None:
+            return sparse.csr_array(self._first.T) @ self._rest
+        first, rest, others = self._first, self._rest, len(self.groups) - 1
+        ends = np.repeat(first.indices, others), rest.indices
+        pairs = sparse.coo_array((rest.data**2, ends), (first.shape[1], rest.shape[1]))
+        pairs.has_canonical_format = True  # Products need no sorting, which would cost the most.
+        return pairs.tocsr()
 
     @cached_property
     def _rest_gram(self) -> sparse.csr_array:
@@ -212,14 +234,25 @@ class Effects:
 
     def _solve(self, values: Floats) -> tuple[Floats, Floats]:
         columns = values.reshape(len(values), -1)
-        first = self._solve_first(self._first.T @ columns)
-        rest = first[:0]
-        if len(self.groups) > 1:
-            sums = self._rest.T @ columns - self._shared.T @ first
-            size = np.einsum("ij,ij->j", columns, columns)
-            rest = self._factorised(sums) if self._factorised else self._iterate(sums, size)
-            first -= self._solve_first(self._shared @ rest)
+        if len(self.groups) == 1:
+            first = self._solve_first(self._first.T @ columns)
+            rest = first[:0]
+        else:
+            first, rest = self._solve_several(columns)
         return (first, rest) if values.ndim == 2 else (first[:, 0], rest[:, 0])
+
+    def _solve_several(self, columns: Floats) -> tuple[Floats, Floats]:
+        run = each if len(columns) > _ROWS_AT_ONCE else map
+        first, sums = run(lambda dummies: dummies.T @ columns, (self._first, self._rest))
+        first = self._solve_first(first)
+        sums -= self._shared.T @ first
+        if self._factorised:
+            rest = self._factorised(sums)
+        else:
+            squares = np.einsum("ij,ij->j", columns, columns)
+            halves = np.array_split(np.arange(len(squares)), min(len(squares), 2))
+            rest = np.hstack(list(run(lambda at: self._iterate(sums[:, at], squares[at]), halves)))
+        return first - self._solve_first(self._shared @ rest), rest
 
     def _iterate(self, sums: Floats, squares: Floats) -> Floats:
         """Conjugate gradients for each column, whose sum of ``squares`` bounds its rounding."""

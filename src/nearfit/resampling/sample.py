@@ -93,7 +93,7 @@ class Sample:
     @property
     def net(self) -> Floats:
         """The outcome less its offsets: what a model has to explain."""
-        return self.y - self.offset
+        return self.y if self.design.offset is None else self.y - self.design.offset
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -326,6 +326,10 @@ class Sample:
 def _twins(
     frame: pd.DataFrame, places: Locations | None, design: Design, more: Iterable[str]
 ) -> Ints | None:
+    keys = design.y + np.pi * np.nan_to_num(design.X[:, -1])
+    keys.sort()
+    if (keys[1:] != keys[:-1]).all():  # Most tables show at once that no row repeats.
+        return None
     seen = (*design.encoder.columns, *design.encoder.instrument_columns, *more)
     names = dict.fromkeys(cells.find_column(frame, name) for name in seen)
     found = find_twins(design.y, frame[list(names)], places, design.rows)

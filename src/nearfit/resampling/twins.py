@@ -28,9 +28,6 @@ def find_twins(
 
     ``y`` holds those rows' outcomes; ``traits`` and ``places`` are of the whole table.
     """
-    ordered = np.sort(y)
-    if (ordered[1:] != ordered[:-1]).all():
-        return None
     keys = np.zeros(len(rows), np.uint64)
     if places is not None:
         keys = hash_rows(places.xy[rows])

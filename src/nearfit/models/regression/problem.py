@@ -138,11 +138,11 @@ class Problem:
         """The `estimated` columns, and the outcome less offsets, both `within`."""
         if not self.effects:
             return self.within(self.X), self.within(self.sample.net)
-        both = np.column_stack(
-            [self.X[:, self.X.shape[1] - len(self.estimated) :], self.sample.net]
-        )
-        both -= both[0].copy()  # A far origin then costs no digits.
-        both = self.within(both)
+        X, y = self.X[:, self.X.shape[1] - len(self.estimated) :], self.sample.net
+        both = np.empty((len(y), X.shape[1] + 1))
+        np.subtract(X, X[0], out=both[:, :-1])  # A far origin then costs no digits.
+        np.subtract(y, y[0], out=both[:, -1])
+        both = self.effects.remove(weigh(both, self.weights), in_place=True)
         return both[:, :-1], both[:, -1]
 
     @cached_property
@@ -178,8 +178,8 @@ class Problem:
 
     def _floors(self, columns: Floats) -> Floats:
         """The sizes below which what is left of the columns is rounding error."""
-        squares = np.einsum("ij,ij->j", columns, columns)
-        spread = np.maximum(squares - columns.sum(axis=0) ** 2 / len(columns), 0)
+        squares, sums = np.einsum("ij,ij->j", columns, columns), np.ones(len(columns)) @ columns
+        spread = np.maximum(squares - sums**2 / len(columns), 0)
         typical = 1.0 if self.weights is None else self.weights.mean()
         return np.sqrt(typical * (_ABSORBED**2 * spread + 1e-26 * squares))
 
