@@ -30,6 +30,7 @@ import neighbours
 import pages
 import panels
 import penalties
+import sizes
 import time_paths
 import valuation
 import value_scale
@@ -54,6 +55,7 @@ CASES = {
     **disclosure.CASES,
     **value_scale.CASES,
     **false_positives.CASES,
+    **sizes.CASES,
     **ecological.CASES,
     **geographies.CASES,
 }

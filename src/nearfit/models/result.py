@@ -271,8 +271,8 @@ class Result(Displayable):
         >>> covariance = nf.fit("CRIME ~ INC", "example:columbus", "lag").vcov()
         """
         found = self._uncertainty
-        names, at = pd.Index(list(found.names), name="term"), list(found.names.values())
-        return pd.DataFrame(found.covariance[np.ix_(at, at)], names, names)
+        names = pd.Index(list(found.names), name="term")
+        return pd.DataFrame(found.shown_covariance(), names, names)
 
     @one_blas_thread()
     def test(self, hypothesis: str) -> Test:

@@ -19,11 +19,13 @@ class Impact:
 class Summary:
     """The estimates. ``fit`` holds figures such as ``loglik``, ``aic``, ``sigma2`` and ``r2``.
 
-    ``details`` holds what is particular to a family, under the keys it has in the JSON.
+    ``textbook`` repeats, with classical errors, those whose errors are calibrated. ``details``
+    holds what is particular to a family, under the keys it has in the JSON.
     """
 
     coefficients: dict[str, Quantity] = field(default_factory=dict)
     spatial: dict[str, Quantity] = field(default_factory=dict)
+    textbook: dict[str, Quantity] = field(default_factory=dict)
     fit: dict[str, float] = field(default_factory=dict)
     impacts: dict[str, Impact] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)

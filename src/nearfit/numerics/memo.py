@@ -1,10 +1,18 @@
 """A bounded store of results for one object."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+import numpy as np
+
 Value = TypeVar("Value")
+
+
+def digest(*arrays: np.ndarray) -> Hashable:
+    """A key that equal arrays share."""
+    return tuple((a.shape, hashlib.blake2b(np.ascontiguousarray(a).data).digest()) for a in arrays)
 
 
 class Memo(Generic[Value]):

@@ -15,6 +15,7 @@ from nearfit.report.describe.checks import variant_of
 from nearfit.report.describe.estimates import title_of
 from nearfit.report.describe.forecast import spelt
 from nearfit.report.view import ResultView
+from nearfit.stats.inference import Quantity
 from nearfit.workflows.check import Check
 from nearfit.workflows.common import CommonGeography
 from nearfit.workflows.ecological import Ecological
@@ -35,6 +36,11 @@ def record(subject: object) -> Record:
     return _plain(valuation_record(subject))
 
 
+def _with_textbook(estimates: Mapping[str, Quantity], textbook: Mapping[str, Quantity]) -> Record:
+    beside = {name: {"se": q.se, "p": q.p} for name, q in textbook.items() if q.se is not None}
+    return {name: vars(q) | {"textbook": beside.get(name)} for name, q in estimates.items()}
+
+
 @record.register
 def _result(result: Result) -> Record:
     summary, diagnostics, graph = result.summarised, result.diagnostics, result.graph
@@ -47,8 +53,8 @@ def _result(result: Result) -> Record:
             "islands": len(graph.islands),
             "components": graph.components,
         },
-        "coefficients": summary.coefficients,
-        "spatial": summary.spatial,
+        "coefficients": _with_textbook(summary.coefficients, summary.textbook),
+        "spatial": _with_textbook(summary.spatial, summary.textbook),
         "fit": summary.fit,
         "scored": "r2" in summary.fit and summary.scored,
         "tests": {

@@ -203,7 +203,10 @@ _ANSWERS = {
         inline=True,
     ),
     "summary": Part(
-        "models.summary:Summary", "coefficients spatial fit impacts details notes", inline=True
+        "models.summary:Summary",
+        "coefficients spatial textbook fit impacts details notes",
+        added={"textbook": {}},
+        inline=True,
     ),
     "diagnostics": Part(
         "models.summary:Diagnostics", "tests vif effects decisive notes", inline=True

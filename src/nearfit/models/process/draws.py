@@ -10,15 +10,8 @@ from nearfit.data import cells
 from nearfit.data.slopes import encode_at, plain_factors, variable_slopes
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.sample import Sample
-from nearfit.stats.covariance.laws import Uncertainty
+from nearfit.stats.covariance.laws import Uncertainty, with_standard_errors
 from nearfit.stats.inference import Quantity
-
-
-def with_standard_errors(covariance: Floats, errors: Floats) -> Floats:
-    """The same correlations, between quantities that have these standard errors."""
-    own = np.sqrt(covariance.diagonal())
-    ratio = np.divide(errors, own, out=np.zeros(len(own)), where=own > 0)
-    return covariance * ratio * ratio[:, None]
 
 
 def posterior_uncertainty(estimates: Mapping[str, Quantity], draws: Floats) -> Uncertainty:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit.errors import DataError
+from nearfit.models.calibration import calibrated_errors
 from nearfit.models.regression.problem import Problem
 from nearfit.numerics.absorb import is_nested, singletons
 from nearfit.numerics.arrays import Floats, Ints
@@ -28,7 +29,14 @@ def errors_of(problem: Problem, precision: Floats) -> Errors:
         return usually if model.small_sample is None else model.small_sample
 
     absorbs, spatial = bool(problem.effects), model.has_rho or model.has_lambda
-    match model.errors:
+    kind = model.errors
+    if kind == "calibrated":
+        for view in (sample, *problem.views):
+            if found := calibrated_errors(view, problem.effects.groups, precision):
+                return found
+        repeated = sample.setting.id and 1 < sample.id_codes.max() + 1 < sample.n
+        kind = "cluster" if repeated else "robust"
+    match kind:
         case "robust":  # As in spatialreg, sphet and spreg, a spatial cross-section takes HC0.
             return Robust(small_sample=corrected(absorbs or not spatial))
         case "hc0" | "hc1":

@@ -120,6 +120,7 @@ class RegressionFit(Point):
         return Summary(
             coefficients=found,
             spatial=spatial,
+            textbook=self.textbook.quantities() if details.get("errors") == "calibrated" else {},
             fit=self.figures(),
             impacts=impacts.by_term(self) if has_impacts else {},
             details=details | self.background.details(effective) | self.details(),

@@ -1,7 +1,7 @@
 """A regression at its estimates: what impacts, checks and predictions read."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -206,17 +206,30 @@ class Point(Fitted):
 
     def forecast_covariance(self) -> tuple[Floats, float | None]:
         """The covariance that predictions allow for, and the degrees of freedom of theirs."""
+        if self.model.errors == "calibrated":  # A prediction's own error model has the correlation.
+            return self.textbook.covariance, self.estimate.df
         return self.covariance, self.errors.df(self.estimate)
 
-    def _law(self, jacobian: Floats) -> Law:
-        return self.errors.law(self.estimate, jacobian)
+    def _law(self, jacobian: Floats, variance: Floats) -> Law:
+        return self.errors.law(self.estimate, jacobian, variance)
+
+    @property
+    def _shown(self) -> dict[str, int]:
+        names, k = self.regressors.names, len(self.beta)
+        shown = {names[j]: j for j in self.problem.estimated}
+        return shown | {name: at for at, name in enumerate(self.spatial, k)}
 
     @property
     def uncertainty(self) -> Uncertainty:
-        names, k = self.regressors.names, len(self.beta)
-        shown = {names[j]: j for j in self.problem.estimated}
-        shown |= {name: at for at, name in enumerate(self.spatial, k)}
-        return Uncertainty(shown, self.values, self.covariance, self._law)
+        return Uncertainty(self._shown, self.values, self.covariance, self._law)
+
+    @property
+    def textbook(self) -> Uncertainty:
+        """The same estimates with classical errors."""
+        return replace(Errors().uncertainty(self._textbook_estimate()), names=self._shown)
+
+    def _textbook_estimate(self) -> Estimate:
+        return self.estimate
 
     def parameters(self) -> dict[str, float]:
         names = self.regressors.names

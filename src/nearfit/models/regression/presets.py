@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from nearfit.errors import DataError
-from nearfit.models.regression.counts.response import read_response
 from nearfit.models.regression.estimators.generalised import GeneralisedFit
 from nearfit.models.regression.estimators.least_squares import LeastSquaresFit
 from nearfit.models.regression.estimators.likelihood import LikelihoodFit
@@ -22,7 +21,7 @@ from nearfit.models.regression.matrices import LagMatrix
 from nearfit.models.regression.penalised.fitted import PenalisedFit
 from nearfit.models.regression.penalised.settings import Penalisable
 from nearfit.models.regression.problem import Problem, without_uninformative
-from nearfit.models.regression.settings import ErrorKind, PanelEffects, Regression
+from nearfit.models.regression.settings import PanelEffects, Regression
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
 
@@ -38,7 +37,7 @@ class _Preset(Regression):
                 f"A {self.name} model takes no instruments. Use ols, slx or panel; or lag-iv, "
                 "error-gmm or sac-gmm for a spatial lag or error."
             )
-        fit = replace(self, errors=self.chosen_errors or self.usual_errors(sample))._fit(sample)
+        fit = replace(self, errors=self.chosen_errors or "calibrated")._fit(sample)
         _ = fit.errors  # What they lack is refused now, not in the summary.
         return fit
 
@@ -295,9 +294,6 @@ class ErrorGMM(_Preset):
         if self.step1c and self.errors == "classical":
             raise DataError("step1c is a step of the robust estimator. Leave out errors=classical.")
 
-    def usual_errors(self, sample: Sample) -> ErrorKind:
-        return "robust"
-
     def _fit(self, sample: Sample) -> RegressionFit:
         return MomentsFit.of(Problem.of(self, sample), self.step1c)
 
@@ -344,9 +340,6 @@ class Panel(_Panel, _LeastSquares):
 
     name: ClassVar[str] = "panel"
     title: ClassVar[str] = "Fixed-effects panel model"
-
-    def usual_errors(self, sample: Sample) -> ErrorKind:
-        return "cluster"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -410,10 +403,6 @@ class PanelError(_Panel, _Likelihood):
 
 @dataclass(frozen=True, kw_only=True)
 class _Generalised(Filtered, _Preset):
-    def usual_errors(self, sample: Sample) -> ErrorKind:
-        fractional = read_response(sample, self.family, self.exposure, self.trials).fractional
-        return "quasi" if fractional else "classical"
-
     def _fit(self, sample: Sample) -> RegressionFit:
         return GeneralisedFit.of(self, sample)
 

@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.regression.matrices import LagMatrix
-from nearfit.resampling.sample import Sample
 from nearfit.space.lengths import check_length_setting
 from nearfit.stats.covariance import scpc
 
 ErrorKind = Literal[
+    "calibrated",
     "classical",
     "robust",
     "hc0",
@@ -66,8 +66,9 @@ class Regression(Axes, Model):
 
     Parameters
     ----------
-    errors : the kind of standard errors: ``classical``, ``robust`` (or ``hc0`` to ``hc3``),
-        ``cluster``, ``conley``, ``scpc``, ``driscoll-kraay``, or ``quasi`` for counts.
+    errors : the kind of standard errors: ``calibrated`` (the default), ``classical``, ``robust``
+        (or ``hc0`` to ``hc3``), ``cluster``, ``conley``, ``scpc``, ``driscoll-kraay``, or
+        ``quasi`` for counts.
     cluster : one or two columns of groups; by default the id.
     cutoff, cutoff_kernel, neighbours : the reach of Conley's errors, as a distance such as
         ``"50km"`` or as a number of nearest rows, and how weight falls within it.
@@ -119,8 +120,10 @@ class Regression(Axes, Model):
         implied = (kinds[0] for name, kinds in _OWNERS.items() if getattr(self, name) is not None)
         return self.errors or next(implied, None)
 
-    def usual_errors(self, sample: Sample) -> ErrorKind:
-        return "classical"
+    @property
+    def trusts_variance(self) -> bool:
+        """Whether counts are smoothed and compared as if they varied as their family says."""
+        return self.errors in ("calibrated", "classical")
 
     def idle_settings(self) -> dict[str, str]:
         corrected = self.chosen_errors in (None, "robust", "cluster", "conley", "driscoll-kraay")

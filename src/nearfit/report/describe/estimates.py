@@ -11,6 +11,7 @@ from nearfit.report.wording import STAR_KEY, interval, number, p_value, stars
 from nearfit.stats.inference import Quantity
 
 _ESTIMATE_COLUMNS = (Column("Estimate"), Column("SE"), Column("p"), Column("95% interval"))
+_TEXTBOOK_COLUMNS = (Column("Textbook SE", secondary=True), Column("Its p", secondary=True))
 
 # Label and format of each figure of fit. One that is not listed is shown under its key.
 _FIT = {
@@ -98,7 +99,15 @@ def coefficient_table(result: Result) -> Table:
         for part in (summary.coefficients, summary.spatial)
         for place, (term, estimate) in enumerate(part.items())
     ]
-    return estimate_table(["Term"], rows, note=" ".join(_glossary([result])))
+    table = estimate_table(["Term"], rows, note=" ".join(_glossary([result])))
+    if not summary.textbook:
+        return table
+    beside = (summary.textbook.get(row.cells[0], Quantity(0.0)) for row in table.rows)
+    rows = [
+        replace(row, cells=[*row.cells, number(plain.se, 3), p_value(plain.p)])
+        for row, plain in zip(table.rows, beside, strict=True)
+    ]
+    return replace(table, columns=[*table.columns, *_TEXTBOOK_COLUMNS], rows=rows)
 
 
 def ranking(models: Mapping[str, Result]) -> Table:

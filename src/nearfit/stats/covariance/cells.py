@@ -11,17 +11,18 @@ from scipy.spatial.distance import cdist
 from nearfit.errors import DataError
 from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Floats, Ints
+from nearfit.numerics.memo import Memo, digest
 from nearfit.space.locations import Locations
 
 MOST_CELLS = 512
-_FEWEST_PLACES = 3
+FEWEST_PLACES = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     """Each row's cell, and the root mean square ``distances`` between the rows of two cells.
 
-    Up to ``MOST_CELLS`` distinct places each is a cell, and nothing is approximate. The kernel
+    While the places are few enough each is a cell, and nothing is approximate. The kernel
     of these distances is positive definite, being a mixture of rescaled Gaussian kernels.
     """
 
@@ -29,17 +30,17 @@ class Cells:
     distances: Floats
 
     @classmethod
-    def of(cls, locations: Locations) -> "Cells":
+    def of(cls, locations: Locations, most: int = MOST_CELLS) -> "Cells":
         order = np.lexsort(locations.xy.T[::-1])
         points = locations.points[order]
         new = np.r_[True, np.abs(np.diff(points, axis=0)).max(axis=1) > locations.resolution]
-        if new.sum() < _FEWEST_PLACES:
+        if new.sum() < FEWEST_PLACES:
             raise DataError(
                 f"The rows lie at only {new.sum()} distinct places, too few for errors that allow "
                 "for spatial correlation. Check the coordinates."
             )
         place, places = np.cumsum(new) - 1, points[new] - points[0]
-        cell = _halve(places, np.bincount(place))[place]
+        cell = _halve(places, np.bincount(place), most)[place]
         counts = np.bincount(cell)
         centres = group_sums(places[place], cell) / counts[:, None]
         squares = cdist(centres, centres, "sqeuclidean")
@@ -49,6 +50,11 @@ class Cells:
         of_row = np.empty_like(cell)
         of_row[order] = cell
         return cls(of_row, locations.arc(np.sqrt(squares)))
+
+    @classmethod
+    def remembered(cls, locations: Locations, most: int) -> "Cells":
+        key = digest(locations.points), locations.metric, most
+        return _known.get(key, lambda: cls.of(locations, most))
 
     @cached_property
     def counts(self) -> Ints:
@@ -85,13 +91,16 @@ class Cells:
         return np.concatenate([found, [weights.T @ weights]])
 
 
-def _halve(places: Floats, counts: Ints) -> Ints:
+_known: Memo[Cells] = Memo(2)
+
+
+def _halve(places: Floats, counts: Ints, most: int) -> Ints:
     """Each place's cell, found by cutting the fullest cell across its longest side."""
-    if len(places) <= MOST_CELLS:
+    if len(places) <= most:
         return np.arange(len(places))
     cell = np.zeros(len(places), dtype=np.intp)
     waiting = [(0, 0, np.arange(len(places)))]
-    for label in range(1, MOST_CELLS):
+    for label in range(1, most):
         _, old, members = heapq.heappop(waiting)
         here = places[members]
         # The slight tilt settles ties, as on a square grid, in the same way in any unit.

@@ -29,6 +29,10 @@ class Law(ABC):
         root = brentq(lambda t: self.tail(t * t, restrictions) - (1 - LEVEL), 0, high**0.5)
         return float(root**2)
 
+    def inflation(self, restrictions: int) -> float:
+        """What the covariance is multiplied by where a standard error or a statistic is shown."""
+        return 1.0
+
 
 @dataclass(frozen=True)
 class Student(Law):
@@ -59,13 +63,14 @@ def wald_statistic(gaps: Floats, covariance: Floats) -> tuple[float, int]:
 class Uncertainty:
     """Parameters with their ``covariance``. ``names`` gives the positions of those that users see.
 
-    ``law`` takes the Jacobian (m, p) of some functions of them to the law of their statistic.
+    ``law`` takes the Jacobian (m, p) of some functions of them, and their `spread`, to the law of
+    their statistic.
     """
 
     names: dict[str, int]
     values: Floats
     covariance: Floats
-    law: Callable[[Floats], Law] = lambda jacobian: Student()
+    law: Callable[[Floats, Floats], Law] = lambda *_: Student()
 
     def spread(self, jacobian: Floats) -> Floats:
         used = np.flatnonzero(jacobian.any(axis=0))
@@ -75,13 +80,15 @@ class Uncertainty:
         """By the delta method. ``gradient`` may stop short of the last parameters."""
         value, jacobian = float(value), np.zeros((1, len(self.values)))
         jacobian[0, : len(gradient)] = gradient
-        if not 0 < (variance := float(self.spread(jacobian)[0, 0])) < np.inf:
+        if not 0 < (variance := float((spread := self.spread(jacobian))[0, 0])) < np.inf:
             return Quantity(value)
-        law = self.law(jacobian)
+        law = self.law(jacobian, spread)
         if not np.isfinite(margin := (variance * law.critical(1)) ** 0.5):
             return Quantity(value)
         p = law.tail(value**2 / variance, 1)
-        return Quantity(value, variance**0.5, p, value - margin, value + margin)
+        return Quantity(
+            value, (variance * law.inflation(1)) ** 0.5, p, value - margin, value + margin
+        )
 
     def quantities(self) -> dict[str, Quantity]:
         return {
@@ -91,7 +98,21 @@ class Uncertainty:
 
     def test(self, gaps: Floats, jacobian: Floats, null: str) -> Test | None:
         """Wald's test that the ``gaps`` are zero, if any of them has a variance."""
-        statistic, rank = wald_statistic(gaps, self.spread(jacobian))
-        return (
-            Test(statistic, self.law(jacobian).tail(statistic, rank), null, rank) if rank else None
-        )
+        statistic, rank = wald_statistic(gaps, spread := self.spread(jacobian))
+        if not rank:
+            return None
+        law = self.law(jacobian, spread)
+        return Test(statistic / law.inflation(rank), law.tail(statistic, rank), null, rank)
+
+    def shown_covariance(self) -> Floats:
+        """Among the named parameters, with the standard errors that they are shown with."""
+        at, errors = list(self.names.values()), [q.se or 0.0 for q in self.quantities().values()]
+        own = self.covariance[np.ix_(at, at)]
+        return with_standard_errors(own, np.where(errors, errors, np.sqrt(own.diagonal())))
+
+
+def with_standard_errors(covariance: Floats, errors: Floats) -> Floats:
+    """The same correlations, between quantities that have these standard errors."""
+    own = np.sqrt(covariance.diagonal())
+    ratio = np.divide(errors, own, out=np.zeros(len(own)), where=own > 0)
+    return covariance * ratio * ratio[:, None]

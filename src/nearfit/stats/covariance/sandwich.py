@@ -24,6 +24,7 @@ class Errors:
     """Classical errors, which trust the model. ``small_sample`` is for the kinds that do not."""
 
     small_sample: bool = True
+    is_quadratic: ClassVar[bool] = True  # whether the filling is so in the residuals
 
     def filling(self, estimate: Estimate) -> Floats:
         """The variance of the sum of the scores, shape (q, q)."""
@@ -38,7 +39,7 @@ class Errors:
     def df(self, estimate: Estimate) -> float | None:
         return estimate.df
 
-    def law(self, estimate: Estimate, jacobian: Floats) -> Law:
+    def law(self, estimate: Estimate, jacobian: Floats, variance: Floats) -> Law:
         return Student(self.df(estimate))
 
     def uncertainty(self, estimate: Estimate) -> Uncertainty:
@@ -89,10 +90,12 @@ class Robust(Errors):
         return f"Standard errors are robust to unequal variance (HC{kind})."
 
 
-def _positive(meat: Floats) -> Floats:
-    """Some kernels can give a direction a negative variance; it counts as zero."""
-    sizes, axes = np.linalg.eigh(meat)
-    return meat if sizes[0] >= 0 else (axes * np.maximum(sizes, 0)) @ axes.T
+def positive(meat: Floats, like: Floats | None = None) -> Floats:
+    """A direction with a negative variance counts as zero; in the units of ``like``, if given."""
+    units = np.ones(len(meat)) if like is None else np.sqrt(like.diagonal())
+    units = np.outer(*[np.where(units > 0, units, 1.0)] * 2)
+    sizes, axes = np.linalg.eigh(meat / units)
+    return meat if sizes[0] >= 0 else (axes * np.maximum(sizes, 0)) @ axes.T * units
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,7 +116,7 @@ class Clustered(Robust):
         if not others:
             return meat
         both = group_sums(scores, pd.factorize(first * len(sums[1]) + others[0])[0])
-        return _positive(meat - both.T @ both)
+        return positive(meat - both.T @ both)
 
     def together(self, rows: Ints, others: Ints) -> Floats:
         return 1.0 * np.any([way[rows] == way[others] for way in self.ways.values()], axis=0)
@@ -168,7 +171,7 @@ class Conley(Robust):
 
     def meat(self, scores: Floats) -> Floats:
         reach = self.cutoff, self.neighbours, self.kernel, self.periods, self.time_lags
-        return _positive(conley.spatial_meat(scores, self.locations, *reach))
+        return positive(conley.spatial_meat(scores, self.locations, *reach))
 
     def together(self, rows: Ints, others: Ints) -> Floats:
         points = self.locations.points
@@ -217,7 +220,7 @@ class SCPC(Robust):
     def factor(self, estimate: Estimate) -> float:
         return 1.0
 
-    def law(self, estimate: Estimate, jacobian: Floats) -> Law:
+    def law(self, estimate: Estimate, jacobian: Floats, variance: Floats) -> Law:
         weights = estimate.columns @ (jacobian @ estimate.bread).T
         return self.components.law(weights, estimate.left_of)
 

@@ -5,7 +5,6 @@ over q smooth patterns r_j, the leading eigenvectors of the demeaned matrix exp(
 r'r = n. The critical value holds for Gaussian scores with that correlation or any faster decay.
 """
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ from nearfit.errors import DataError
 from nearfit.numerics.absorb import group_sums
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
-from nearfit.numerics.memo import Memo
+from nearfit.numerics.memo import Memo, digest
 from nearfit.space.locations import Locations
 from nearfit.stats.covariance.cells import Cells
 from nearfit.stats.covariance.laws import Law, Uncertainty
@@ -109,7 +108,7 @@ class Components:
         """For ``value`` = gradient'beta in least squares."""
         u = (space.Q @ (gradient @ space.root_inverse))[:, None]
         meat, law = self.meat(u * residuals[:, None]), self.law(u, space.residuals)
-        return Uncertainty({}, np.array([value]), meat, lambda _: law).quantity(value, np.ones(1))
+        return Uncertainty({}, np.array([value]), meat, lambda *_: law).quantity(value, np.ones(1))
 
 
 _known: Memo[Components] = Memo(3)
@@ -123,8 +122,7 @@ def check_bound(bound: float) -> None:
 def components(locations: Locations, bound: float = BOUND) -> Components:
     """For an average pairwise correlation of at most ``bound``; remembered by the coordinates."""
     check_bound(bound)
-    digest = hashlib.blake2b(np.ascontiguousarray(locations.points).data).digest()
-    key = digest, len(locations), locations.metric, bound
+    key = digest(locations.points), locations.metric, bound
     return _known.get(key, lambda: _components(Cells.of(locations), bound))
 
 

@@ -96,7 +96,7 @@ def _panel_kind(rows: Sample, data: Any, options: dict[str, Any]) -> Kind | None
         return None
     names = within.PANELS[:1] if parts.endogenous else within.PANELS
     models, sample = _prepare(parts.joined(), data, names, options)
-    changes: dict[str, Any] = {} if models[0].chosen_errors else {"errors": "cluster"}
+    changes: dict[str, Any] = {}
     if "effects" not in options:
         changes["effects"], reason = within.choose_effects(sample, models[0].case_weights)
         reasons = [reason]

@@ -65,7 +65,7 @@ class Counts(Kind):
         model, plain = self.models[0], _state(self.baseline)
         if plain.response.fractional or not plain.can_overdisperse:
             return
-        trusting = plain.model.errors == "classical"
+        trusting = plain.model.trusts_variance
         if self.family == "negbin" or (trusting and not (plain.binomial or plain.problem.effects)):
             yield "negbin", NegativeBinomial(**vars(model))
         elif trusting:
@@ -109,9 +109,7 @@ def _recommend(results: Mapping[str, Result], base: str) -> Recommendation:
     gain = 0.0
     if spline is not None and "aic" in plain.summarised.fit:
         gain = plain.summarised.fit["aic"] - spline.summarised.fit["aic"]
-        gain /= (
-            max(_state(spline).dispersion, 1) if _state(spline).model.errors != "classical" else 1
-        )
+        gain /= 1 if _state(spline).model.trusts_variance else max(_state(spline).dispersion, 1)
     name, reasons = base, []
     if why := untestable(plain):
         problems = list(filter(None, [_state(plain).warning]))

@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearfit.models.process.draws import with_standard_errors
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.resampling.sample import Sample
 from nearfit.stats.covariance import scpc
-from nearfit.stats.covariance.laws import Uncertainty
+from nearfit.stats.covariance.laws import Uncertainty, with_standard_errors
 from nearfit.stats.inference import Quantity, Test
 from nearfit.stats.residual_tests import variance_tests
 
@@ -60,7 +59,7 @@ def calibrate(sample: Sample, white: Floats, gradients: Floats, gls: Uncertainty
     robust = replace(
         gls,
         covariance=components.meat(influence * residuals[:, None]),
-        law=lambda jacobian: components.law(influence @ jacobian.T, space.residuals),
+        law=lambda jacobian, _: components.law(influence @ jacobian.T, space.residuals),
     )
     pairs = zip(gls.quantities().values(), robust.quantities().values(), strict=True)
     errors = np.array([_more_cautious(*pair).se or 0.0 for pair in pairs])

@@ -154,7 +154,7 @@ class FieldFit(Fitted):
     @property
     def uncertainty(self) -> Uncertainty:
         names, law = {name: j for j, name in enumerate(self.sample.names)}, Student(self._df)
-        gls = Uncertainty(names, self.beta, self.beta_covariance, lambda _: law)
+        gls = Uncertainty(names, self.beta, self.beta_covariance, lambda *_: law)
         if not self.calibrated:
             return gls
         white = self.whiten(self.columns.rows)

@@ -1,6 +1,7 @@
 """Tests of instruments, all under the fit's own kind of errors."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -14,13 +15,14 @@ from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.stats.covariance.estimate import Estimate
 from nearfit.stats.covariance.laws import Uncertainty, wald_statistic
-from nearfit.stats.inference import Test
+from nearfit.stats.inference import LEVEL, Test
 
 # Staiger and Stock's rule of thumb for the first-stage F.
 WEAK = 10
 # Instruments are weak if the bias may pass one part in this many of its worst case.
 _BIAS = 10
 _ANGLES = np.linspace(-np.pi / 2, np.pi / 2, 203)[1:-1]
+_FEW_ANGLES = np.arctan([-8.0, -2.5, -1, 0, 1, 2.5, 8])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,26 +98,35 @@ class InstrumentChecks:
     def _interval(self, j: int) -> dict[str, Any]:
         (spare, x, y), centre = self._apart(j), self.equation.delta[j]
         step = float(np.linalg.norm(e := y - centre * x) / np.linalg.norm(x))
-        below, at, above = (self._pull(spare, e - t * step * x) for t in (-1, 0, 1))
-        # The variance is quadratic in the effect that is tried, so three trials give it everywhere.
-        slope = (above.covariance - below.covariance) / 2
-        bend = (above.covariance + below.covariance) / 2 - at.covariance
-        pull, count = above.values - at.values, spare.shape[1]
+        count, at = spare.shape[1], self._pull(spare, e)
         # Few clusters or patterns can judge only so many of the instruments.
         if not (rank := wald_statistic(at.values, at.covariance)[1]):
             return {"shape": "unbounded"}
-        critical = at.law(np.eye(count)).critical(rank)
+        pull = -step * x @ spare
         unit = np.sqrt(np.trace(at.covariance) / (pull @ pull))
+        if is_quadratic := self.fit.errors.is_quadratic:
+            # Three trials then give the variance for every effect that is tried.
+            below, above = (self._pull(spare, e + t * step * x).covariance for t in (1, -1))
+            slope, bend = (above - below) / 2, (above + below) / 2 - at.covariance
+            critical = at.law(np.eye(count), at.covariance).critical(rank)
 
+        @cache
         def excess(angle: float) -> float:
             t = unit * np.tan(angle)
-            variance = at.covariance + t * slope + t * t * bend
-            return wald_statistic(at.values + t * pull, variance)[0] - critical
+            if is_quadratic:
+                variance = at.covariance + t * slope + t * t * bend
+                return wald_statistic(at.values + t * pull, variance)[0] - critical
+            test = _f_test(self._pull(spare, (e - t * step * x) / np.hypot(1, t)), "")
+            return (1 - LEVEL) ** 0.25 - (test.p if test else 1) ** 0.25
 
-        angles = [1e-9 - np.pi / 2, *_ANGLES, np.pi / 2 - 1e-9]
+        angles = [1e-9 - np.pi / 2, *(_ANGLES if is_quadratic else _FEW_ANGLES), np.pi / 2 - 1e-9]
         inside = [excess(angle) <= 0 for angle in angles]
         changes = zip(pairwise(angles), pairwise(inside), strict=True)
-        ends = [brentq(excess, *pair) for pair, (a, b) in changes if a != b]
+        ends = [
+            brentq(excess, *pair, xtol=1e-12 if is_quadratic else 1e-7)
+            for pair, (a, b) in changes
+            if a != b
+        ]
         if len(ends) < 2 or (inside[0] and len(ends) > 2):
             return {"shape": "unbounded" if any(inside) else "empty"}
         low, high = (centre + step * unit * np.tan([ends[0], ends[-1]])).tolist()
@@ -129,9 +140,10 @@ def _f_test(pull: Uncertainty, null: str) -> Test | None:
 
 def _effective_f(first: Uncertainty, name: str) -> Test | None:
     """Montiel Olea and Pflueger's (2013), with the p-value of their simplified test."""
-    sizes = np.linalg.eigvalsh(first.covariance)
-    if not (total := sizes.sum()) > 0:
+    if not (sizes := np.linalg.eigvalsh(first.covariance)).sum() > 0:
         return None
+    sizes *= first.law(np.eye(len(sizes)), first.covariance).inflation(len(sizes))
+    total = sizes.sum()
     statistic = float(first.values @ first.values / total)
     df = total**2 * (1 + 2 * _BIAS) / (sizes @ sizes + 2 * _BIAS * total * sizes[-1])
     p = float(1 - special.chndtr(statistic * df, df, _BIAS * df))

@@ -51,7 +51,7 @@ def maximise(
     problem: Problem, response: Response, background: Background
 ) -> tuple[Solution, Floats]:
     model, (Z, scaling) = problem.model, scaled_columns(problem, background)
-    quasi = response.fractional or model.errors != "classical"
+    quasi = response.fractional or not model.trusts_variance
     quasi = quasi and not (model.family == "binomial" and response.binary)
     penalties = widened(background.penalties, len(scaling))
     attempt = partial(solve, Z, response, model.family, penalties, quasi, problem.effects.groups)

@@ -170,7 +170,13 @@ class GeneralisedFit(RegressionFit):
 
     @cached_property
     def estimate(self) -> Estimate:
-        n, count, classical = self.sample.n, len(self.gamma), self.model.errors == "classical"
+        return self._estimate(self.model.errors == "classical")
+
+    def _textbook_estimate(self) -> Estimate:
+        return self._estimate(not self.response.fractional)
+
+    def _estimate(self, classical: bool) -> Estimate:
+        n, count = self.sample.n, len(self.gamma)
         bread = linalg.block_diag(np.eye(count), self._scaled[1]) @ self.space.root_inverse
         # With absorbed effects, fixest's small-sample factor.
         trusted = ((n - 1) / (n - self.size) if self.problem.effects else 1) / self._mean_weight

@@ -94,6 +94,12 @@ class LikelihoodFit(RegressionFit):
 
     @cached_property
     def estimate(self) -> Estimate:
+        return self._estimate(isinstance(self.errors, Robust))
+
+    def _textbook_estimate(self) -> Estimate:
+        return self._estimate(False) if isinstance(self.errors, Robust) else self.estimate
+
+    def _estimate(self, sandwiched: bool) -> Estimate:
         """With the slopes and sigma2 partialled out of the spatial scores (Anselin 1988).
 
         A sandwich takes the observed curvature. A parameter at its bound is held fixed.
@@ -101,7 +107,7 @@ class LikelihoodFit(RegressionFit):
         space, names, k = self.space, list(self.spatial), len(self.space.R)
         free = [name for name in names if name not in self.at_bound]
         spreads = [Spread(self, self.spatial[name]) for name in free]
-        forms = [Form.of(each) for each in spreads] if isinstance(self.errors, Robust) else []
+        forms = [Form.of(each) for each in spreads] if sandwiched else []
         curvature = np.zeros((len(free), len(free)))
         for i, j in product(range(len(free)), repeat=2):
             a, b = spreads[min(i, j)], spreads[max(i, j)]

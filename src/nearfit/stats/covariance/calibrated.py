@@ -1,0 +1,175 @@
+"""Errors that average over every spatial correlation which the residuals leave plausible.
+
+One fitted covariance understates its own uncertainty, and a worst case wastes what the residuals
+say. docs/inference.md gives the method, and the sizes that the constants here reach.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.least_squares import ColumnSpace
+from nearfit.stats.covariance.estimate import Estimate
+from nearfit.stats.covariance.laws import Law, Student
+from nearfit.stats.covariance.sandwich import Errors, positive
+from nearfit.stats.covariance.scales import Grid, Split
+from nearfit.stats.inference import LEVEL
+
+# Clustering by cell misses the pairs that a cell's edge parts, so its excess counts this much.
+_EDGES = 1.4
+_BINS_A_DOUBLING = 4
+_MOST_SPREAD_TERMS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """An estimate's error is t on ``df``, times the root of one of ``variances``."""
+
+    weights: Floats
+    variances: Floats
+    df: float
+
+    def tail(self, wald: float, restrictions: int) -> float:
+        statistics = wald / restrictions / self.variances
+        return float(self.weights @ special.fdtrc(restrictions, self.df, statistics))
+
+
+@dataclass(frozen=True, eq=False)
+class Widest(Law):
+    """The heaviest tail among some ``mixtures``. A standard error is the one that gives their
+    interval under the ``usual`` law."""
+
+    mixtures: list[Mixture]
+    usual: Student
+
+    def tail(self, wald: float, restrictions: int) -> float:
+        return min(max(each.tail(wald, restrictions) for each in self.mixtures), 1.0)
+
+    def inflation(self, restrictions: int) -> float:
+        return self.critical(restrictions) / self.usual.critical(restrictions)
+
+
+def _binned(weights: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The same distribution on a few values, so that sums of several stay cheap."""
+    floor = 1e-4 * (weights @ values) + np.finfo(float).tiny
+    # A value is shared between two bins, so that the result has no jumps for rounding to find.
+    places = _BINS_A_DOUBLING * np.log2(np.maximum(values, floor) / floor)
+    below, above = places.astype(np.intp), places % 1
+    bins, shares = np.r_[below, below + 1], np.r_[weights * (1 - above), weights * above]
+    merged = np.bincount(bins, shares)
+    kept = merged > 1e-14
+    return merged[kept], np.bincount(bins, shares * np.tile(values, 2))[kept] / merged[kept]
+
+
+def _spread(residuals: Floats, basis: Floats) -> Floats | None:
+    """Each row's standard deviation, log-linear in the regressors, if it plainly follows them."""
+    sizes = np.abs(residuals)
+    if basis.shape[1] > _MOST_SPREAD_TERMS or not sizes.std() > 1e-9 * sizes.mean():
+        return None
+    sizes, centred = sizes / sizes.mean(), basis - basis.mean(axis=0)
+    lengths, axes = np.linalg.eigh(centred.T @ centred)
+    directions = centred @ (axes[:, lengths > 1e-9] / np.sqrt(lengths[lengths > 1e-9]))
+    pull = sizes @ directions
+    if not len(pull) or special.chdtrc(len(pull), pull @ pull / sizes.var()) > 1 - LEVEL:
+        return None
+    logs = np.zeros(len(sizes))
+    for _ in range(4):  # Scoring steps of a gamma regression, in which no outlier has much say.
+        step = np.minimum(sizes / np.exp(logs), 6) - 1
+        logs += step.mean() + directions @ (step @ directions)
+    return np.exp(np.clip(logs, -2, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """What one estimate's residuals say. There is a second of ``splits`` if their spread varies.
+
+    ``independent`` (q, q) is the scores' variance were the rows independent and alike, and
+    ``beyond`` that of their part which is not linear in the errors, or comes from a penalty.
+    """
+
+    splits: list[Split]
+    independent: Floats
+    beyond: Floats
+    df: float
+
+    @classmethod
+    def of(cls, grid: Grid, estimate: Estimate) -> "_Evidence":
+        columns, e, basis = estimate.columns, estimate.residuals, estimate.space.Q
+        df = max(estimate.n - estimate.size, 1)
+        factor = estimate.n / df
+        splits = [Split.of(grid, columns, e, basis, factor)]
+        if (spread := _spread(e, basis)) is not None:
+            fitted = ColumnSpace.of(basis / spread[:, None]).Q
+            splits.append(Split.of(grid, columns * spread[:, None], e / spread, fitted, factor))
+        independent = e @ e / df * (columns.T @ columns)
+        return cls(splits, independent, estimate.information - independent, df)
+
+    def filling(self) -> Floats:
+        split = self.splits[0]
+        coarse = sum(each.mean(split.waves) for each in split.mixtures)
+        excess = positive(split.clustered - split.fine, split.fine)
+        return split.fine + excess + coarse + positive(self.beyond, self.independent)
+
+    def mixture(self, split: Split, gradients: Floats) -> Mixture:
+        """For the sum of the variances of the scores times each of ``gradients`` (q, m)."""
+
+        def variance(matrix: Floats) -> float:
+            return float(np.sum(gradients * (matrix @ gradients)))
+
+        fine = variance(split.fine)
+        fine += _EDGES * max(variance(split.clustered) - fine, 0)
+        if_equal = variance(split.coarse_if_equal)
+        unequal = max(variance(split.coarse) / if_equal, 1) if if_equal > 0 else 1
+        # Satterthwaite's degrees of freedom, from the noise in each part's variance.
+        weights, values, noise = np.ones(1), np.array([fine]), fine**2 / (2 * split.cells)
+        for each in split.mixtures:
+            spreads = unequal * each.spreads(split.waves @ gradients)
+            chances, spreads = _binned(each.weights.ravel(), spreads.ravel())
+            noise += (chances @ spreads) ** 2 / each.df
+            pairs = np.outer(weights, chances), np.add.outer(values, spreads)
+            weights, values = _binned(pairs[0].ravel(), pairs[1].ravel())
+        beyond = max(variance(self.beyond), 0)
+        df = (weights @ values + beyond) ** 2 / noise if noise else self.df
+        values = np.maximum(values, variance(self.independent)) + beyond
+        return Mixture(weights, values, min(df, self.df))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calibrated(Errors):
+    """``grid`` is called when errors are first asked for, which in a fold is never."""
+
+    grid: Callable[[], Grid]
+    is_quadratic = False
+
+    @cached_property
+    def _known(self) -> dict[Estimate, _Evidence]:
+        return {}
+
+    def _evidence(self, estimate: Estimate) -> _Evidence:
+        if estimate not in self._known:
+            self._known[estimate] = _Evidence.of(self.grid(), estimate)
+        return self._known[estimate]
+
+    def filling(self, estimate: Estimate) -> Floats:
+        return self._evidence(estimate).filling()
+
+    def law(self, estimate: Estimate, jacobian: Floats, variance: Floats) -> Law:
+        """Several restrictions share the mean of their ratios to ``variance``."""
+        sizes = np.sqrt(np.where(variance.diagonal() > 0, variance.diagonal(), np.inf))
+        values, axes = np.linalg.eigh(variance / sizes / sizes[:, None])
+        kept = values > 1e-11 * values[-1]
+        whitening = axes[:, kept] / np.sqrt(values[kept] * kept.sum()) / sizes[:, None]
+        gradients, evidence = (jacobian @ estimate.bread).T @ whitening, self._evidence(estimate)
+        mixtures = [evidence.mixture(split, gradients) for split in evidence.splits]
+        return Widest(mixtures, Student(estimate.df))
+
+    @property
+    def note(self) -> str:
+        return (
+            "Calibrated errors allow for near rows being alike. The textbook's count every row as "
+            "fresh evidence, and so are too small on a smooth map."
+        )

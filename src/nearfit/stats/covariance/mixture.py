@@ -1,0 +1,129 @@
+"""What the residuals' cell means say about their covariance, as weights on a grid of fields.
+
+A candidate is s K + (1 - s) I times a variance: a field K of some shape and range, and a nugget.
+Each is weighted by its prior and its restricted likelihood.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from nearfit.numerics.arrays import Floats
+from nearfit.numerics.memo import Memo, digest
+
+_SHAPES: dict[str, Callable[[Floats], Floats]] = {
+    "rough": lambda d: np.exp(-d),
+    "smooth": lambda d: (1 + 2.24 * d + 5 / 3 * d**2) * np.exp(-2.24 * d),
+    "with a common shock": lambda d: 0.7 + 0.3 * np.exp(-d),
+}
+# Ranges as shares of the map's side.
+FIELDS = (
+    *(("rough", r) for r in (0.02, 0.05, 0.1, 0.2, 0.4, 0.8)),
+    *(("smooth", r) for r in (0.07, 0.14, 0.28, 0.56)),
+    ("with a common shock", 0.15),
+    ("with a common shock", 1e3),
+)
+SHARES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.82, 0.91, 0.97, 0.995, 0.9998])
+PRIOR_OF_NONE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """The candidates among some free directions of the cells. The first has no field.
+
+    ``axes`` (fields, directions, cells) are their eigenvectors, and ``spectra`` (fields, shares,
+    directions) their eigenvalues.
+    """
+
+    axes: Floats
+    spectra: Floats
+
+    @classmethod
+    def of(cls, distances: Floats, loadings: Floats, free: Floats) -> "Fields":
+        """``distances`` are in sides of the map. A field moves each cell by its ``loadings``."""
+        loaded = free * (loadings / np.sqrt(np.mean(loadings**2)))[:, None]
+        kernels = np.array([_SHAPES[shape](distances / reach) for shape, reach in FIELDS])
+        sizes, vectors = np.linalg.eigh(loaded.T @ kernels @ loaded)
+        sizes = np.maximum(np.vstack([np.ones(sizes.shape[1]), sizes]), 0)[:, None]
+        axes = np.concatenate([free.T[None], vectors.mT @ free.T])
+        return cls(axes, 1 + SHARES[:, None] * (sizes - 1))
+
+    @classmethod
+    def remembered(cls, distances: Floats, loadings: Floats, free: Floats) -> "Fields":
+        """The models of one table mostly share them."""
+        key = digest(distances, loadings, free)
+        return _known.get(key, lambda: cls.of(distances, loadings, free))
+
+
+_known: Memo[Fields] = Memo(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted:
+    """``bands`` are runs of frequencies in time. They share a field, and each has its own share of
+    it and variance.
+
+    ``weights`` (fields, shares) are those of the first band, in which the others stand at their
+    means given the field. ``variances`` holds for each band (fields, shares or 1, directions).
+    """
+
+    fields: Fields
+    bands: Sequence[slice]
+    weights: Floats
+    variances: list[Floats]
+    df: int
+
+    @classmethod
+    def of(
+        cls, fields: Fields, bands: Sequence[slice], residuals: Floats, fitted: Floats
+    ) -> "Weighted":
+        """``residuals`` (cells, frequencies) have lost the span of ``fitted`` (the same, k)."""
+        evidence = np.log([PRIOR_OF_NONE, *[(1 - PRIOR_OF_NONE) / len(FIELDS)] * len(FIELDS)])
+        chances, variances, total = [], [], 0
+        for band in bands:
+            logs, scale, df = _restricted(fields, residuals[:, band], fitted[:, band])
+            evidence = evidence + special.logsumexp(logs, axis=1)
+            chances.append(special.softmax(logs, axis=1))
+            variances.append(scale[..., None] * fields.spectra)
+            total += df
+        later = zip(chances[1:], variances[1:], strict=True)
+        variances[1:] = [chance[:, None] @ variance for chance, variance in later]
+        return cls(fields, bands, special.softmax(evidence)[:, None] * chances[0], variances, total)
+
+    def spreads(self, columns: Floats) -> Floats:
+        """Under each candidate, the summed variance of ``columns``' (cells, frequencies, r) times
+        the errors."""
+        turned = self.fields.axes @ columns.reshape(len(columns), -1)
+        squares = np.sum(turned.reshape(*turned.shape[:2], *columns.shape[1:]) ** 2, axis=-1)
+        parts = zip(self.bands, self.variances, strict=True)
+        return sum(each @ squares[..., band].sum(-1, keepdims=True) for band, each in parts)[..., 0]
+
+    def mean(self, columns: Floats) -> Floats:
+        """The covariance of those products, shape (r, r), averaged over the candidates."""
+        total, axes = np.zeros((columns.shape[-1],) * 2), self.fields.axes
+        for band, variances in zip(self.bands, self.variances, strict=True):
+            spectra = np.sum(self.weights[..., None] * variances, axis=1)
+            covariance = np.sum((axes.mT * spectra[:, None]) @ axes, axis=0)
+            part = columns[:, band]
+            total += np.tensordot(part, np.tensordot(covariance, part, 1), ([0, 1], [0, 1]))
+        return total
+
+
+def _restricted(fields: Fields, residuals: Floats, fitted: Floats) -> tuple[Floats, Floats, int]:
+    """Each candidate's log-likelihood and variance, shape (fields, shares), and their df."""
+    count, frequencies = fields.axes.shape[1], residuals.shape[1]
+    # Only the directions that the fit has taken a real part of are given up.
+    free = np.tensordot(fields.axes[0], fitted, 1).reshape(count * frequencies, -1)
+    left, sizes, _ = np.linalg.svd(free, full_matrices=False)
+    k = min(np.count_nonzero(sizes**2 > 0.05), len(free) // 2, 24)
+    lost = np.tensordot(fields.axes[0].T, left[:, :k].reshape(count, frequencies, k), 1)
+    table = np.concatenate([lost, residuals[..., None]], axis=-1)
+    turned = (fields.axes @ table.reshape(len(table), -1)).reshape(-1, count, frequencies, k + 1)
+    grams = (turned.mT @ turned).reshape(len(turned), count, -1)
+    grams = (1 / fields.spectra @ grams).reshape(*fields.spectra.shape[:2], k + 1, k + 1)
+    grams[..., k, k] = grams[..., k, k] * (1 + 1e-9) + 1e-200
+    pivots, df = np.linalg.cholesky(grams).diagonal(axis1=-2, axis2=-1) ** 2, len(free) - k
+    determinants = frequencies * np.log(fields.spectra).sum(-1) + np.log(pivots[..., :k]).sum(-1)
+    return -(determinants + df * np.log(pivots[..., k])) / 2, pivots[..., k] / df, df

@@ -1,0 +1,156 @@
+"""An estimate's error, u'e, split into what passes through the means of cells and the rest.
+
+The map is cut into cells, and time into blocks. The coarse part is a sum over cells and frequencies
+in time, whose covariance is modelled. The fine part sums to nothing within a cell, so distant
+correlation cancels from it, and clustering by cell gives its variance.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy import fft, sparse
+
+from nearfit.numerics.absorb import dummies, group_sums
+from nearfit.numerics.arrays import Floats, Ints
+from nearfit.stats.covariance.cells import Cells
+from nearfit.stats.covariance.mixture import Fields, Weighted
+
+CELLS, _MOST_BLOCKS = 64, 512
+_FEWEST_DIRECTIONS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """``periods`` number the rows' times in order, and ``groups`` their absorbed effects. A field
+    moves a row's working residual by its one of ``loadings``."""
+
+    cells: Cells
+    periods: Ints | None
+    groups: Sequence[Ints]
+    loadings: Floats
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """Cells, and as many blocks of time as leave a row for each in each."""
+        count, n = len(self.cells.counts), len(self.loadings)
+        periods = 1 if self.periods is None else int(self.periods.max()) + 1
+        return count, min(periods, _MOST_BLOCKS, max(round(n / count), 1))
+
+    @cached_property
+    def boxes(self) -> Ints:
+        """Each row's cell and block, as one number."""
+        if self.periods is None or (blocks := self.shape[1]) == 1:
+            return self.cells.of_row
+        return self.cells.of_row * blocks + self.periods * blocks // (self.periods.max() + 1)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        squares = np.bincount(self.boxes, self.loadings**2, self.shape[0] * self.shape[1])
+        return np.sqrt(squares).reshape(self.shape)
+
+    @cached_property
+    def basis(self) -> sparse.csr_array:
+        """The boxes' orthonormal indicators, shape (n, boxes)."""
+        found = dummies(self.boxes, self.loadings / self.sizes.ravel()[self.boxes])
+        found.resize(len(self.boxes), self.sizes.size)
+        return found
+
+    @cached_property
+    def _lasting(self) -> Floats:
+        """In each cell, the unit vector over blocks of what does not change."""
+        return self.sizes / np.linalg.norm(self.sizes, axis=1, keepdims=True)
+
+    def waves(self, boxed: Floats) -> Floats:
+        """From (boxes, k) to (cells, frequencies, k). Frequency 0 is exactly the cell's mean."""
+        boxed = boxed.reshape(*self.shape, -1)
+        if self.shape[1] == 1:
+            return boxed
+        lasting = np.einsum("ct,ctk->ck", self._lasting, boxed)
+        found = fft.dct(boxed - self._lasting[..., None] * lasting[:, None], axis=1, norm="ortho")
+        found[:, 0] = lasting
+        return found
+
+    def boxed(self, waves: Floats) -> Floats:
+        """The transpose of `waves`."""
+        changing = fft.idct(waves * (np.arange(self.shape[1]) > 0)[:, None], axis=1, norm="ortho")
+        lasting = waves[:, 0] - np.einsum("ct,ctk->ck", self._lasting, changing)
+        return (changing + self._lasting[..., None] * lasting[:, None]).reshape(self.sizes.size, -1)
+
+    @cached_property
+    def parts(self) -> list[tuple[Fields, list[slice]]]:
+        """The candidates for the lasting part of the errors, and for the part that changes."""
+        blocks, counts = self.shape[1], self.cells.counts
+        edges = sorted({*(2**j for j in range(blocks.bit_length()) if 2**j < blocks), blocks})
+        runs = [[slice(0, 1)], [slice(*ends) for ends in pairwise(edges)]][: 1 + (blocks > 1)]
+        # Twice the mean distance between rows is about a square map's side.
+        side = 2 * counts @ self.cells.distances @ counts / counts.sum() ** 2
+        loadings, found = np.linalg.norm(self.sizes, axis=1), []
+        for bands, taken in zip(runs, self._absorbed(), strict=False):
+            sizes, axes = np.linalg.eigh(taken)
+            if (free := axes[:, sizes < 0.6]).shape[1] >= _FEWEST_DIRECTIONS:
+                found.append(
+                    (Fields.remembered(self.cells.distances / side, loadings, free), bands)
+                )
+        return found
+
+    def _absorbed(self) -> Floats:
+        """How much of each pattern over the cells the effects take: of lasting ones, and others."""
+        (count, blocks), taken = self.shape, np.zeros((2, self.shape[0], self.shape[0]))
+        cell, block = np.divmod(np.arange(count * blocks), blocks)
+        for groups in self.groups:
+            sizes = np.sqrt(np.bincount(groups, self.loadings**2))
+            shared = dummies(groups, self.loadings / sizes[groups]).T @ self.basis
+            means, each = shared @ dummies(cell, self._lasting.ravel()), shared.tocoo()
+            rows = np.unique(each.row * np.int64(blocks) + block[each.col], return_inverse=True)[1]
+            waves = sparse.csr_array((each.data, (rows, cell[each.col])), (rows.max() + 1, count))
+            lasting = (means.T @ means).toarray()
+            taken += [lasting, ((waves.T @ waves).toarray() - lasting) / max(blocks - 1, 1)]
+        return taken
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """``waves`` (cells, frequencies, q) are the coarse part of u, whose errors follow ``mixtures``.
+
+    The matrices (q, q) are variances: of the fine part, ``clustered`` by each of the ``cells``, and
+    were the rows independent; and of the coarse part were they so, given each row's squared
+    residual or given only their mean.
+    """
+
+    waves: Floats
+    mixtures: list[Weighted]
+    cells: int
+    clustered: Floats
+    fine: Floats
+    coarse: Floats
+    coarse_if_equal: Floats
+
+    @classmethod
+    def of(cls, grid: Grid, columns: Floats, e: Floats, fitted: Floats, factor: float) -> "Split":
+        """``fitted`` is the fit's basis. ``factor`` makes up for what the fit took from e'e."""
+        basis = grid.basis
+        waves, errors, lost = (grid.waves(basis.T @ each) for each in (columns, e, fitted))
+        kept, mixtures = np.zeros_like(waves), []
+        # A box with no rows would pass for one whose residual is zero.
+        errors[:, 1:] /= np.sqrt(np.mean(grid.sizes > 0))
+        for fields, bands in grid.parts:
+            span, free = slice(bands[0].start, bands[-1].stop), fields.axes[0]
+            kept[:, span] = np.tensordot(free.T @ free, waves[:, span], 1)
+            mixtures.append(Weighted.of(fields, bands, errors[..., 0], lost))
+        boxed, squares = grid.boxed(kept), factor * e**2
+        scores = columns - basis @ boxed
+        scores *= e[:, None]
+        sums = group_sums(scores, grid.cells.of_row)
+        unequal = np.bincount(grid.boxes, basis.data**2 * squares, len(boxed))
+        return cls(
+            kept,
+            mixtures,
+            len(sums),
+            len(sums) / (len(sums) - 1) * sums.T @ sums,
+            factor * scores.T @ scores,
+            (boxed.T * unequal) @ boxed,
+            squares.mean() * boxed.T @ boxed,
+        )
