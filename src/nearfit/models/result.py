@@ -105,12 +105,19 @@ class Result(Displayable):
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        return _estimate_frame(self.summarised.coefficients, ["term"])
+        """By term. Calibrated errors are followed by ``textbook_se`` and ``textbook_p``."""
+        return self._beside_textbook(_estimate_frame(self.summarised.coefficients, ["term"]))
 
     @property
     def spatial(self) -> pd.DataFrame:
         """The spatial parameters, such as ``rho`` and ``lambda``."""
-        return _estimate_frame(self.summarised.spatial, ["parameter"])
+        return self._beside_textbook(_estimate_frame(self.summarised.spatial, ["parameter"]))
+
+    def _beside_textbook(self, table: pd.DataFrame) -> pd.DataFrame:
+        if not self.summarised.textbook:
+            return table
+        textbook = _estimate_frame(self.summarised.textbook, ["term"]).reindex(table.index)
+        return table.assign(textbook_se=textbook["se"], textbook_p=textbook["p"])
 
     @property
     def statistics(self) -> pd.Series:

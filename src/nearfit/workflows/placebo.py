@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from nearfit.errors import DataError, suggestion
-from nearfit.models.base import Model
+from nearfit.models.base import Fitted, Model
 from nearfit.models.display import Displayable
 from nearfit.models.newdata import with_sources
 from nearfit.models.notes import data_notes
 from nearfit.models.process.gp.fitted import FieldFit
 from nearfit.models.process.gp.models import GP
 from nearfit.models.regression.estimators.equation import endogenous_columns
+from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.regression.settings import Regression
 from nearfit.numerics.arrays import Floats
@@ -110,10 +111,16 @@ def placebo(
     structure, placebos = _structure(sample, column), list[Quantity]()
     for values in _noises(structure, draws):
         announce("Fitting placebos", len(placebos), draws)
-        refit = chosen.fit(_with_column(sample, column, values))
-        placebos.append(refit.summarise().coefficients[term])
+        placebos.append(_estimate(chosen.fit(_with_column(sample, column, values)), term))
     noise, notes = structure.covariance.parameters(), data_notes(sample, state.uses_graph)
     return Placebo(sample, chosen, term, observed, tuple(placebos), noise, notes)
+
+
+def _estimate(fit: Fitted, term: str) -> Quantity:
+    """A regression is spared the intervals of its other terms and impacts, which cost the most."""
+    if not isinstance(fit, RegressionFit):
+        return fit.summarise().coefficients[term]
+    return fit.uncertainty.named(term)
 
 
 def _column_of(sample: Sample, term: str) -> int:

@@ -114,7 +114,8 @@ class RegressionFit(Point):
             details |= {"panel": self._panel(), "scored": "within"}
         if model.population:
             details["added_events"] = rate_margins(self).added_events()
-        notes = [*self.regressors.notes, *filter(None, [self.errors.note]), *self._panel_notes()]
+        of_errors = None if model.penalty else self.errors.note
+        notes = [*self.regressors.notes, *filter(None, [of_errors]), *self._panel_notes()]
         plain = self.problem.absorbed + len(self.problem.estimated)
         effective = self.size - plain if len(self.gamma) else 0
         return Summary(
@@ -172,6 +173,6 @@ class RegressionFit(Point):
         if self.model.errors == "classical" and serial and persists and serial.p < 1 - LEVEL:
             notes.append(
                 f"A unit's residuals in consecutive periods correlate at {serial.statistic:.2f}, "
-                "so these standard errors are too small. Use `errors=cluster`."
+                "so these standard errors are too small. Use `errors=calibrated`, the default."
             )
         return notes

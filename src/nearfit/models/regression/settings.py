@@ -126,8 +126,9 @@ class Regression(Axes, Model):
         return self.errors in ("calibrated", "classical")
 
     def idle_settings(self) -> dict[str, str]:
-        corrected = self.chosen_errors in (None, "robust", "cluster", "conley", "driscoll-kraay")
-        return {} if corrected else {"small_sample": f"errors={self.errors} settles that"}
+        if self.chosen_errors in ("robust", "cluster", "conley", "driscoll-kraay"):
+            return {}
+        return {"small_sample": "it goes with errors=robust, cluster, conley or driscoll-kraay"}
 
     @property
     def lagged_terms(self) -> tuple[str, ...] | None:

@@ -8,10 +8,11 @@ from nearfit.models.result import Result
 from nearfit.report.describe.variogram import distance_unit
 from nearfit.report.document import Column, Row, Table
 from nearfit.report.wording import STAR_KEY, interval, number, p_value, stars
+from nearfit.stats.covariance.sandwich import Clustered, Robust
 from nearfit.stats.inference import Quantity
 
 _ESTIMATE_COLUMNS = (Column("Estimate"), Column("SE"), Column("p"), Column("95% interval"))
-_TEXTBOOK_COLUMNS = (Column("Textbook SE", secondary=True), Column("Its p", secondary=True))
+_TEXTBOOK_COLUMNS = (Column("Textbook SE"), Column("Textbook p"))
 
 # Label and format of each figure of fit. One that is not listed is shown under its key.
 _FIT = {
@@ -221,7 +222,7 @@ def _likelihoods(results: Iterable[Result]) -> list[str]:
 
 
 def _error_kinds(models: Mapping[str, Result]) -> list[str]:
-    """Models' defaults differ, and their errors can differ threefold for that alone."""
+    """Standard errors can differ threefold for their kind alone."""
     kinds: dict[str, list[str]] = {}
     for name, fit in models.items():
         if any(estimate.se is not None for estimate in fit.summarised.coefficients.values()):
@@ -234,7 +235,9 @@ def _error_kinds(models: Mapping[str, Result]) -> list[str]:
 def _error_words(fit: Result) -> str:
     details = fit.summarised.details
     kind = details.get("errors") or ("posterior" if "mcmc" in details else "classical")
-    settings = vars(fit.model)
+    settings, used = vars(fit.model), getattr(fit.state, "errors", None)
+    if kind == "calibrated" and isinstance(used, Robust):  # Nothing says which rows are near.
+        kind = "cluster" if isinstance(used, Clustered) else "robust"
     if kind == "cluster":
         ways = settings.get("cluster", ())
         ways = [fit.sample.setting.id] if ways is None else ways

@@ -90,11 +90,12 @@ class Uncertainty:
             value, (variance * law.inflation(1)) ** 0.5, p, value - margin, value + margin
         )
 
+    def named(self, name: str) -> Quantity:
+        at = self.names[name]
+        return self.quantity(self.values[at], np.arange(at + 1) == at)
+
     def quantities(self) -> dict[str, Quantity]:
-        return {
-            name: self.quantity(self.values[at], np.arange(at + 1) == at)
-            for name, at in self.names.items()
-        }
+        return {name: self.named(name) for name in self.names}
 
     def test(self, gaps: Floats, jacobian: Floats, null: str) -> Test | None:
         """Wald's test that the ``gaps`` are zero, if any of them has a variance."""

@@ -193,7 +193,7 @@ class Conley(Robust):
         return (
             f"Standard errors are Conley's, with a cutoff of "
             f"{length_text(self.cutoff, self.locations)}{source}{time}. They are too small where "
-            "correlation reaches far; `errors=scpc` is safer."
+            "correlation reaches far; `errors=calibrated`, the default, is safer."
         )
 
 

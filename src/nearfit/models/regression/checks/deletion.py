@@ -31,7 +31,9 @@ def influential_rows(fit: Point) -> list[int]:
     z_before = beta / np.sqrt(gram * fit.sigma2)
     z_after = (beta - shift) / np.sqrt(variance[rows, None] * (gram + pull**2 / room[rows, None]))
     moved = np.abs(shift) / np.sqrt(gram * variance[rows, None])
-    # The margin lets through rows that robust errors or a new rho may carry over the line.
-    settled = (z_before * z_after > 0) & (np.minimum(abs(z_before), abs(z_after)) > 2 * _CRITICAL)
+    # The margin lets through rows that a new rho, or new errors of the fit's kind, may carry over.
+    wider = np.maximum(fit.covariance.diagonal()[estimated][wanted] / (gram * fit.sigma2), 1)
+    margin = 2 * _CRITICAL * np.sqrt(wider)
+    settled = (z_before * z_after > 0) & (np.minimum(abs(z_before), abs(z_after)) > margin)
     score = np.where(settled, 0, moved).max(axis=1, initial=0)
     return [int(rows[i]) for i in np.argsort(-score)[:MOST_REFITS] if score[i] > 1]

@@ -294,11 +294,10 @@ class GeneralisedFit(RegressionFit):
         """Why the standard errors cannot be trusted, if they cannot."""
         if self.model.errors != "classical" or not self.overdispersed:
             return None
-        other = "`model=negbin`, " if self.model.family == "poisson" else ""
         return (
             f"The counts are overdispersed (dispersion {self.dispersion:.3g}), so the "
             f"{self.model.name} model's standard errors and p-values are too small. "
-            f"Use {other}`errors=quasi` or `errors=robust`."
+            "Use `errors=calibrated`, the default."
         )
 
     def notes(self) -> list[str]:

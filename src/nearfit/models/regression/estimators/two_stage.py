@@ -141,6 +141,6 @@ class TwoStageFit(RegressionFit):
         ):
             notes.append(
                 f"The {name} model's errors have unequal variance, which its classical standard "
-                "errors ignore. Use `errors=robust`."
+                "errors ignore. Use `errors=calibrated`, the default."
             )
         return notes
