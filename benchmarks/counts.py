@@ -14,7 +14,7 @@ SLOPE = 0.3
 WORLDS = {
     "poisson": ("poisson", 1.5, None, {}),
     "rare events": ("poisson", -2.0, None, {}),
-    "overdispersed, poisson": ("poisson", 1.5, 1.0, {"errors": "robust"}),
+    "overdispersed, poisson": ("poisson", 1.5, 1.0, {}),
     "overdispersed, negbin": ("negbin", 1.5, 1.0, {}),
     "yes or no": ("binomial", -1.0, None, {}),
     "poisson, spline": ("poisson", 1.5, None, {"filter": "spline"}),

@@ -67,9 +67,9 @@ DESIGNS = {
     "power at slope 0.4": Design(slope=0.4),
 }
 METHODS = {
-    "OLS": {},
+    "OLS": {"errors": "classical"},
     "Conley": {"errors": "conley", "cutoff": 25},
-    "Error model": {"model": "error", "weights": "inverse:25"},
+    "Error model": {"model": "error", "weights": "inverse:25", "errors": "classical"},
     "OLS, SCPC": {"errors": "scpc"},
     "GLS": {"model": "gp", "errors": "model"},
     "gp": {"model": "gp"},

@@ -1,4 +1,7 @@
-"""Arguments: DATA MODEL WEIGHTS [with-weights]. The weights are knn:K or a GAL file."""
+"""Arguments: DATA MODEL WEIGHTS [with-weights]. The weights are knn:K or a GAL file.
+
+The errors are classical, like the peers'.
+"""
 
 import sys
 
@@ -19,7 +22,7 @@ def prepare(rows=None):
 
 def fit(prepared):
     frame, weights = prepared
-    result = nf.fit("y ~ x1 + x2 + x3 + x4 + x5", frame, model=model, weights=weights)
+    result = nf.fit("y ~ x1 + x2 + x3 + x4 + x5", frame, model, weights=weights, errors="classical")
     assert result.coefficients["se"].notna().all()
     if model == "lag":
         result.impacts()

@@ -17,7 +17,7 @@ def prepare():
 
 def fit(frame):
     options = {"id": "unit", "time": "period", "weights": f"knn:{k}", "lee_yu": False}
-    result = nf.fit("y ~ x1 + x2", frame, model, **options)
+    result = nf.fit("y ~ x1 + x2", frame, model, errors="classical", **options)
     assert result.coefficients["se"].notna().all()
     result.impacts()
     return result.spatial["estimate"].iloc[0]
