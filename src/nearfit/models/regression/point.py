@@ -87,6 +87,11 @@ class Point(Fitted):
         return found if self.lam is None else found | {"lambda": self.lam}
 
     @property
+    def filtered(self) -> float:
+        """How strongly the neighbours have been filtered out of the residuals."""
+        return sum(map(abs, self.spatial.values()))
+
+    @property
     def spills_over(self) -> bool:
         return bool(self.rhos) or self.regressors.lags_a_slope
 

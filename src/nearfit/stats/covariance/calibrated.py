@@ -9,33 +9,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
-from nearfit.stats.covariance.estimate import Estimate
+from nearfit.stats.covariance.drift import Drift, unequal_spread
+from nearfit.stats.covariance.estimate import Estimate, unchanged
 from nearfit.stats.covariance.laws import Law, Student
+from nearfit.stats.covariance.mixture import Mixture, binned
 from nearfit.stats.covariance.sandwich import Errors, positive
 from nearfit.stats.covariance.scales import Grid, Split
-from nearfit.stats.inference import LEVEL
 
 # Clustering by cell misses the pairs that a cell's edge parts, so its excess counts this much.
 _EDGES = 1.4
-_BINS_A_DOUBLING = 4
-_MOST_SPREAD_TERMS = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Mixture:
-    """An estimate's error is t on ``df``, times the root of one of ``variances``."""
-
-    weights: Floats
-    variances: Floats
-    df: float
-
-    def tail(self, wald: float, restrictions: int) -> float:
-        statistics = wald / restrictions / self.variances
-        return float(self.weights @ special.fdtrc(restrictions, self.df, statistics))
+_PRIOR_OF_NO_FIELD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,45 +39,17 @@ class Widest(Law):
         return self.critical(restrictions) / self.usual.critical(restrictions)
 
 
-def _binned(weights: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """The same distribution on a few values, so that sums of several stay cheap."""
-    floor = 1e-4 * (weights @ values) + np.finfo(float).tiny
-    # A value is shared between two bins, so that the result has no jumps for rounding to find.
-    places = _BINS_A_DOUBLING * np.log2(np.maximum(values, floor) / floor)
-    below, above = places.astype(np.intp), places % 1
-    bins, shares = np.r_[below, below + 1], np.r_[weights * (1 - above), weights * above]
-    merged = np.bincount(bins, shares)
-    kept = merged > 1e-14
-    return merged[kept], np.bincount(bins, shares * np.tile(values, 2))[kept] / merged[kept]
-
-
-def _spread(residuals: Floats, basis: Floats) -> Floats | None:
-    """Each row's standard deviation, log-linear in the regressors, if it plainly follows them."""
-    sizes = np.abs(residuals)
-    if basis.shape[1] > _MOST_SPREAD_TERMS or not sizes.std() > 1e-9 * sizes.mean():
-        return None
-    sizes, centred = sizes / sizes.mean(), basis - basis.mean(axis=0)
-    lengths, axes = np.linalg.eigh(centred.T @ centred)
-    directions = centred @ (axes[:, lengths > 1e-9] / np.sqrt(lengths[lengths > 1e-9]))
-    pull = sizes @ directions
-    if not len(pull) or special.chdtrc(len(pull), pull @ pull / sizes.var()) > 1 - LEVEL:
-        return None
-    logs = np.zeros(len(sizes))
-    for _ in range(4):  # Scoring steps of a gamma regression, in which no outlier has much say.
-        step = np.minimum(sizes / np.exp(logs), 6) - 1
-        logs += step.mean() + directions @ (step @ directions)
-    return np.exp(np.clip(logs, -2, 2))
-
-
 @dataclass(frozen=True, eq=False)
 class _Evidence:
-    """What one estimate's residuals say. There is a second of ``splits`` if their spread varies.
+    """What one estimate's residuals say. Where a field may act through the slopes too, there is
+    a ``drift``, and perhaps a second of ``splits``, for a field that is multiplied by the spread.
 
     ``independent`` (q, q) is the scores' variance were the rows independent and alike, and
     ``beyond`` that of their part which is not linear in the errors, or comes from a penalty.
     """
 
     splits: list[Split]
+    drift: Drift | None
     independent: Floats
     beyond: Floats
     df: float
@@ -101,12 +59,19 @@ class _Evidence:
         columns, e, basis = estimate.columns, estimate.residuals, estimate.space.Q
         df = max(estimate.n - estimate.size, 1)
         factor = estimate.n / df
-        splits = [Split.of(grid, columns, e, basis, factor)]
-        if (spread := _spread(e, basis)) is not None:
-            fitted = ColumnSpace.of(basis / spread[:, None]).Q
-            splits.append(Split.of(grid, columns * spread[:, None], e / spread, fitted, factor))
+        splits = [Split.of(grid, columns, e, basis, factor, estimate.absorb, _PRIOR_OF_NO_FIELD)]
+        flat = np.prod([each.patternless for each in splits[0].mixtures])
+        # A filter has taken the field that it found out of the residuals.
+        none = float(np.clip(flat * max(1 - estimate.filtered, 0) ** 3, 0.01, 0.95))
+        drift, spread = None, unequal_spread(e, basis)
+        if spread is not None:
+            fitted, scaled = ColumnSpace.of(basis / spread[:, None]).Q, columns * spread[:, None]
+            splits.append(Split.of(grid, scaled, e / spread, fitted, factor, unchanged, none))
+        # The borders of absorbed regions cut through cells, which the split then fits less well.
+        if spread is not None or (grid.has_regions and none < 0.1):
+            drift = Drift.of(grid, columns, e, spread, none)
         independent = e @ e / df * (columns.T @ columns)
-        return cls(splits, independent, estimate.information - independent, df)
+        return cls(splits, drift, independent, estimate.information - independent, df)
 
     def filling(self) -> Floats:
         split = self.splits[0]
@@ -128,10 +93,10 @@ class _Evidence:
         weights, values, noise = np.ones(1), np.array([fine]), fine**2 / (2 * split.cells)
         for each in split.mixtures:
             spreads = unequal * each.spreads(split.waves @ gradients)
-            chances, spreads = _binned(each.weights.ravel(), spreads.ravel())
+            chances, spreads = binned(each.weights.ravel(), spreads.ravel())
             noise += (chances @ spreads) ** 2 / each.df
             pairs = np.outer(weights, chances), np.add.outer(values, spreads)
-            weights, values = _binned(pairs[0].ravel(), pairs[1].ravel())
+            weights, values = binned(pairs[0].ravel(), pairs[1].ravel())
         beyond = max(variance(self.beyond), 0)
         df = (weights @ values + beyond) ** 2 / noise if noise else self.df
         values = np.maximum(values, variance(self.independent)) + beyond
@@ -165,6 +130,8 @@ class Calibrated(Errors):
         whitening = axes[:, kept] / np.sqrt(values[kept] * kept.sum()) / sizes[:, None]
         gradients, evidence = (jacobian @ estimate.bread).T @ whitening, self._evidence(estimate)
         mixtures = [evidence.mixture(split, gradients) for split in evidence.splits]
+        if evidence.drift:
+            mixtures.append(evidence.drift.mixture(gradients))
         return Widest(mixtures, Student(estimate.df))
 
     @property

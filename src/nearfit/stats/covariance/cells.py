@@ -61,7 +61,7 @@ class Cells:
         return np.bincount(self.of_row)
 
     @cached_property
-    def _members(self) -> list[Ints]:
+    def members(self) -> list[Ints]:
         return np.split(np.argsort(self.of_row, kind="stable"), np.cumsum(self.counts)[:-1])
 
     def decay(self, average: float) -> float:
@@ -86,7 +86,7 @@ class Cells:
         found = sums.T @ (kernels @ sums)
         if self.distances.trace() > 0:
             # A row is more like itself than like the others of its cell.
-            grams = np.array([weights[rows].T @ weights[rows] for rows in self._members])
+            grams = np.array([weights[rows].T @ weights[rows] for rows in self.members])
             found += np.tensordot(1 - kernels.diagonal(axis1=1, axis2=2), grams, 1)
         return np.concatenate([found, [weights.T @ weights]])
 

@@ -9,7 +9,7 @@ from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
 
 
-def _unchanged(values: Floats) -> Floats:
+def unchanged(values: Floats) -> Floats:
     return values
 
 
@@ -23,7 +23,8 @@ class Estimate:
 
     ``information`` is the variance of the scores' sum if the model is right. ``size`` counts the
     parameters, absorbed ones included, and ``df`` is None where intervals are normal. The
-    residuals are what ``absorb`` and then ``space`` leave of the errors.
+    residuals are what ``absorb`` and then ``space`` leave of the errors, once filtered by a rho
+    or lambda as large as ``filtered``.
     """
 
     parameters: Floats
@@ -34,7 +35,8 @@ class Estimate:
     size: float
     df: float | None
     space: ColumnSpace
-    absorb: Callable[[Floats], Floats] = _unchanged
+    absorb: Callable[[Floats], Floats] = unchanged
+    filtered: float = 0.0
     quadratic: Floats | None = None
     links: sparse.csr_array | None = None
 

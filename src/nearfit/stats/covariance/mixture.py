@@ -26,7 +26,7 @@ FIELDS = (
     ("with a common shock", 1e3),
 )
 SHARES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.82, 0.91, 0.97, 0.995, 0.9998])
-PRIOR_OF_NONE = 0.5
+_MOST_LOST, _BINS_A_DOUBLING = 24, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +41,26 @@ class Fields:
     spectra: Floats
 
     @classmethod
-    def of(cls, distances: Floats, loadings: Floats, free: Floats) -> "Fields":
-        """``distances`` are in sides of the map. A field moves each cell by its ``loadings``."""
-        loaded = free * (loadings / np.sqrt(np.mean(loadings**2)))[:, None]
-        kernels = np.array([_SHAPES[shape](distances / reach) for shape, reach in FIELDS])
-        sizes, vectors = np.linalg.eigh(loaded.T @ kernels @ loaded)
-        sizes = np.maximum(np.vstack([np.ones(sizes.shape[1]), sizes]), 0)[:, None]
-        axes = np.concatenate([free.T[None], vectors.mT @ free.T])
-        return cls(axes, 1 + SHARES[:, None] * (sizes - 1))
+    def of(cls, distances: Floats, loadings: Floats, free: Floats, left: Floats) -> "Fields":
+        """``distances`` are in sides of the map. A field moves each cell by its ``loadings``.
+        Absorbed effects have ``left`` such a share of each of the ``free`` directions."""
 
-    @classmethod
-    def remembered(cls, distances: Floats, loadings: Floats, free: Floats) -> "Fields":
-        """The models of one table mostly share them."""
-        key = digest(distances, loadings, free)
-        return _known.get(key, lambda: cls.of(distances, loadings, free))
+        def compute() -> Fields:
+            loaded = free * np.outer(loadings / np.sqrt(np.mean(loadings**2)), np.sqrt(left))
+            kernels = np.array([_SHAPES[shape](distances / reach) for shape, reach in FIELDS])
+            sizes, vectors = np.linalg.eigh(loaded.T @ kernels @ loaded)
+            sizes = np.maximum(np.vstack([np.ones(sizes.shape[1]), sizes]), 0)[:, None]
+            axes = (free / np.sqrt(left)).T
+            axes = np.concatenate([axes[None], vectors.mT @ axes])
+            return cls(axes, 1 + SHARES[:, None] * (sizes - 1))
+
+        # The models of one table mostly share them.
+        return _known.get(digest(distances, loadings, free, left), compute)
+
+    def without_shocks(self) -> "Fields":
+        """For values that have lost their mean, and so say nothing of a shock common to all."""
+        kept = [True, *(shape != "with a common shock" for shape, _ in FIELDS)]
+        return Fields(self.axes[kept], self.spectra[kept])
 
 
 _known: Memo[Fields] = Memo(4)
@@ -77,10 +83,14 @@ class Weighted:
 
     @classmethod
     def of(
-        cls, fields: Fields, bands: Sequence[slice], residuals: Floats, fitted: Floats
+        cls, fields: Fields, bands: Sequence[slice], residuals: Floats, fitted: Floats, none: float
     ) -> "Weighted":
-        """``residuals`` (cells, frequencies) have lost the span of ``fitted`` (the same, k)."""
-        evidence = np.log([PRIOR_OF_NONE, *[(1 - PRIOR_OF_NONE) / len(FIELDS)] * len(FIELDS)])
+        """``residuals`` (cells, frequencies) have lost the span of ``fitted`` (the same, k).
+
+        ``none`` is the prior chance that there is no field.
+        """
+        count = len(fields.axes) - 1
+        evidence = np.log([none, *[(1 - none) / count] * count])
         chances, variances, total = [], [], 0
         for band in bands:
             logs, scale, df = _restricted(fields, residuals[:, band], fitted[:, band])
@@ -91,6 +101,11 @@ class Weighted:
         later = zip(chances[1:], variances[1:], strict=True)
         variances[1:] = [chance[:, None] @ variance for chance, variance in later]
         return cls(fields, bands, special.softmax(evidence)[:, None] * chances[0], variances, total)
+
+    @property
+    def patternless(self) -> float:
+        """The chance that the residuals have no field, or a faint one, or only a common shock."""
+        return float(self.weights[[0, -1]].sum() + self.weights[1:-1, 0].sum())
 
     def spreads(self, columns: Floats) -> Floats:
         """Under each candidate, the summed variance of ``columns``' (cells, frequencies, r) times
@@ -116,9 +131,9 @@ def _restricted(fields: Fields, residuals: Floats, fitted: Floats) -> tuple[Floa
     count, frequencies = fields.axes.shape[1], residuals.shape[1]
     # Only the directions that the fit has taken a real part of are given up.
     free = np.tensordot(fields.axes[0], fitted, 1).reshape(count * frequencies, -1)
-    left, sizes, _ = np.linalg.svd(free, full_matrices=False)
-    k = min(np.count_nonzero(sizes**2 > 0.05), len(free) // 2, 24)
-    lost = np.tensordot(fields.axes[0].T, left[:, :k].reshape(count, frequencies, k), 1)
+    _, sizes, right = np.linalg.svd(free, full_matrices=False)
+    k = min(np.count_nonzero(sizes**2 > 0.05), len(free) // 2, _MOST_LOST)
+    lost = fitted @ (right[:k].T / sizes[:k])
     table = np.concatenate([lost, residuals[..., None]], axis=-1)
     turned = (fields.axes @ table.reshape(len(table), -1)).reshape(-1, count, frequencies, k + 1)
     grams = (turned.mT @ turned).reshape(len(turned), count, -1)
@@ -127,3 +142,28 @@ def _restricted(fields: Fields, residuals: Floats, fitted: Floats) -> tuple[Floa
     pivots, df = np.linalg.cholesky(grams).diagonal(axis1=-2, axis2=-1) ** 2, len(free) - k
     determinants = frequencies * np.log(fields.spectra).sum(-1) + np.log(pivots[..., :k]).sum(-1)
     return -(determinants + df * np.log(pivots[..., k])) / 2, pivots[..., k] / df, df
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """An estimate's error is t on ``df``, times the root of one of ``variances``."""
+
+    weights: Floats
+    variances: Floats
+    df: float
+
+    def tail(self, wald: float, restrictions: int) -> float:
+        statistics = wald / restrictions / self.variances
+        return float(self.weights @ special.fdtrc(restrictions, self.df, statistics))
+
+
+def binned(weights: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """The same distribution on a few values, so that sums of several stay cheap."""
+    floor = 1e-4 * (weights @ values) + np.finfo(float).tiny
+    # A value is shared between two bins, so that the result has no jumps for rounding to find.
+    places = _BINS_A_DOUBLING * np.log2(np.maximum(values, floor) / floor)
+    below, above = places.astype(np.intp), places % 1
+    bins, shares = np.r_[below, below + 1], np.r_[weights * (1 - above), weights * above]
+    merged = np.bincount(bins, shares)
+    kept = merged > 1e-14
+    return merged[kept], np.bincount(bins, shares * np.tile(values, 2))[kept] / merged[kept]

@@ -5,7 +5,7 @@ in time, whose covariance is modelled. The fine part sums to nothing within a ce
 correlation cancels from it, and clustering by cell gives its variance.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -19,7 +19,7 @@ from nearfit.stats.covariance.cells import Cells
 from nearfit.stats.covariance.mixture import Fields, Weighted
 
 CELLS, _MOST_BLOCKS = 64, 512
-_FEWEST_DIRECTIONS = 4
+_FEWEST_DIRECTIONS, _MOST_TAKEN = 4, 0.63
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +82,34 @@ class Grid:
     @cached_property
     def parts(self) -> list[tuple[Fields, list[slice]]]:
         """The candidates for the lasting part of the errors, and for the part that changes."""
-        blocks, counts = self.shape[1], self.cells.counts
+        blocks = self.shape[1]
         edges = sorted({*(2**j for j in range(blocks.bit_length()) if 2**j < blocks), blocks})
         runs = [[slice(0, 1)], [slice(*ends) for ends in pairwise(edges)]][: 1 + (blocks > 1)]
-        # Twice the mean distance between rows is about a square map's side.
-        side = 2 * counts @ self.cells.distances @ counts / counts.sum() ** 2
         loadings, found = np.linalg.norm(self.sizes, axis=1), []
         for bands, taken in zip(runs, self._absorbed(), strict=False):
             sizes, axes = np.linalg.eigh(taken)
-            if (free := axes[:, sizes < 0.6]).shape[1] >= _FEWEST_DIRECTIONS:
-                found.append(
-                    (Fields.remembered(self.cells.distances / side, loadings, free), bands)
-                )
+            if np.count_nonzero(free := sizes < _MOST_TAKEN) >= _FEWEST_DIRECTIONS:
+                fields = Fields.of(self._distances, loadings, axes[:, free], 1 - sizes[free])
+                found.append((fields, bands))
         return found
+
+    @property
+    def has_regions(self) -> bool:
+        """Whether effects take some of the patterns over the map, and leave others."""
+        return any(fields.axes.shape[1] < self.shape[0] - 1 for fields, _ in self.parts)
+
+    @cached_property
+    def slopes(self) -> Fields:
+        """The candidates for the scores' sums by cell."""
+        loadings = np.linalg.norm(self.sizes, axis=1)
+        every = np.eye(len(loadings)), np.ones(len(loadings))
+        return Fields.of(self._distances, loadings, *every).without_shocks()
+
+    @cached_property
+    def _distances(self) -> Floats:
+        """In sides of the map: twice the mean distance between rows is about a square's side."""
+        shares = self.cells.counts / self.cells.counts.sum()
+        return self.cells.distances / (2 * shares @ self.cells.distances @ shares)
 
     def _absorbed(self) -> Floats:
         """How much of each pattern over the cells the effects take: of lasting ones, and others."""
@@ -129,7 +144,16 @@ class Split:
     coarse_if_equal: Floats
 
     @classmethod
-    def of(cls, grid: Grid, columns: Floats, e: Floats, fitted: Floats, factor: float) -> "Split":
+    def of(
+        cls,
+        grid: Grid,
+        columns: Floats,
+        e: Floats,
+        fitted: Floats,
+        factor: float,
+        absorb: Callable[[Floats], Floats],
+        none: float,
+    ) -> "Split":
         """``fitted`` is the fit's basis. ``factor`` makes up for what the fit took from e'e."""
         basis = grid.basis
         waves, errors, lost = (grid.waves(basis.T @ each) for each in (columns, e, fitted))
@@ -139,18 +163,23 @@ class Split:
         for fields, bands in grid.parts:
             span, free = slice(bands[0].start, bands[-1].stop), fields.axes[0]
             kept[:, span] = np.tensordot(free.T @ free, waves[:, span], 1)
-            mixtures.append(Weighted.of(fields, bands, errors[..., 0], lost))
+            mixtures.append(Weighted.of(fields, bands, errors[..., 0], lost, none))
         boxed, squares = grid.boxed(kept), factor * e**2
-        scores = columns - basis @ boxed
+        scores = absorb(basis @ boxed)
+        if grid.groups:
+            coarse, if_equal = (scores.T * squares) @ scores, scores.T @ scores
+        else:
+            unequal = np.bincount(grid.boxes, basis.data**2 * squares, len(boxed))
+            coarse, if_equal = (boxed.T * unequal) @ boxed, boxed.T @ boxed
+        np.subtract(columns, scores, out=scores)
         scores *= e[:, None]
         sums = group_sums(scores, grid.cells.of_row)
-        unequal = np.bincount(grid.boxes, basis.data**2 * squares, len(boxed))
         return cls(
-            kept,
+            waves,
             mixtures,
             len(sums),
             len(sums) / (len(sums) - 1) * sums.T @ sums,
             factor * scores.T @ scores,
-            (boxed.T * unequal) @ boxed,
-            squares.mean() * boxed.T @ boxed,
+            coarse,
+            squares.mean() * if_equal,
         )

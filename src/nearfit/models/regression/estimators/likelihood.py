@@ -132,6 +132,7 @@ class LikelihoodFit(RegressionFit):
             df=None,
             space=space,
             absorb=self.absorb,
+            filtered=self.filtered,
             quadratic=self._centred(forms, k) if forms else None,
             links=self.sample.graph.matrix,
         )

@@ -114,6 +114,7 @@ class MomentsFit(TwoStageFit):
             size=len(self.values),
             df=None,
             space=space,
+            filtered=self.filtered,
             quadratic=np.pad(own[1][:, None], ((0, 0), (len(space.R), 0))),
             links=self.sample.graph.matrix,
         )

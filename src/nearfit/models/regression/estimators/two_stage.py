@@ -55,6 +55,7 @@ class TwoStageFit(RegressionFit):
             df=None if self.spatial else self.sample.n - size,
             space=space,
             absorb=self.absorb,
+            filtered=self.filtered,
         )
 
     @cached_property

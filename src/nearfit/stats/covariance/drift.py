@@ -1,0 +1,69 @@
+"""A field whose size follows a regressor acts as a slope that drifts over the map.
+
+The fit takes the drift's mean for the slope, and no filter or absorbed effect removes it. It shows
+in the scores, and not in the residuals.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from nearfit.numerics.absorb import group_sums
+from nearfit.numerics.arrays import Floats
+from nearfit.stats.covariance.mixture import Fields, Mixture, Weighted, binned
+from nearfit.stats.covariance.scales import Grid
+
+_MOST_TERMS, _UNEQUAL_P = 100, 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """The scores' ``sums`` (cells, q), with their ``variances`` (cells, q, q) up to a factor were
+    the rows independent. ``none`` is the prior chance that nothing drifts."""
+
+    fields: Fields
+    sums: Floats
+    variances: Floats
+    none: float
+
+    @classmethod
+    def of(
+        cls, grid: Grid, columns: Floats, e: Floats, spread: Floats | None, none: float
+    ) -> "Drift | None":
+        if columns.shape[1] > _MOST_TERMS or not grid.parts:
+            return None
+        scaled = columns if spread is None else columns * spread[:, None]
+        variances = np.array([scaled[rows].T @ scaled[rows] for rows in grid.cells.members])
+        return cls(
+            grid.slopes, group_sums(columns * e[:, None], grid.cells.of_row), variances, none
+        )
+
+    def mixture(self, gradients: Floats) -> Mixture:
+        """For the sum of the variances of the scores times each of ``gradients`` (q, m)."""
+        squares = np.maximum(np.sum(gradients * (self.variances @ gradients), axis=1), 0)
+        # Half way to equal sizes, so that a cell with no say in the estimate has little here.
+        sizes = np.sqrt(squares + squares.mean(axis=0) + 1e-200)
+        columns, sums = sizes[..., None] * np.eye(sizes.shape[1]), self.sums @ gradients / sizes
+        fitted = columns / np.linalg.norm(sizes, axis=0)
+        found = Weighted.of(self.fields, [slice(None)], sums, fitted, self.none)
+        weights, variances = binned(found.weights.ravel(), found.spreads(columns).ravel())
+        return Mixture(weights, variances, len(sizes) - 1)
+
+
+def unequal_spread(residuals: Floats, basis: Floats) -> Floats | None:
+    """Each row's standard deviation, log-linear in the regressors, if it seems to follow them."""
+    sizes = np.abs(residuals)
+    if basis.shape[1] > _MOST_TERMS or not sizes.std() > 1e-9 * sizes.mean():
+        return None
+    sizes, centred = sizes / sizes.mean(), basis - basis.mean(axis=0)
+    lengths, axes = np.linalg.eigh(centred.T @ centred)
+    directions = centred @ (axes[:, lengths > 1e-9] / np.sqrt(lengths[lengths > 1e-9]))
+    pull = sizes @ directions
+    if not len(pull) or special.chdtrc(len(pull), pull @ pull / sizes.var()) > _UNEQUAL_P:
+        return None
+    logs = np.zeros(len(sizes))
+    for _ in range(4):  # Scoring steps of a gamma regression, in which no outlier has much say.
+        step = np.minimum(sizes / np.exp(logs), 6) - 1
+        logs += step.mean() + directions @ (step @ directions)
+    return np.exp(np.clip(logs, -2, 2))
