@@ -61,9 +61,10 @@ class _Evidence:
         factor = estimate.n / df
         splits = [Split.of(grid, columns, e, basis, factor, estimate.absorb, _PRIOR_OF_NO_FIELD)]
         flat = np.prod([each.patternless for each in splits[0].mixtures])
-        # A filter has taken the field that it found out of the residuals.
-        none = float(np.clip(flat * max(1 - estimate.filtered, 0) ** 3, 0.01, 0.95))
         drift, spread = None, unequal_spread(e, basis)
+        # A filter has taken the field that it found out of the residuals, and so have regions.
+        hidden = max(estimate.filtered, 0.5 * (grid.has_regions and spread is not None))
+        none = float(np.clip(flat * max(1 - hidden, 0) ** 3, 0.01, 0.95))
         if spread is not None:
             fitted, scaled = ColumnSpace.of(basis / spread[:, None]).Q, columns * spread[:, None]
             splits.append(Split.of(grid, scaled, e / spread, fitted, factor, unchanged, none))
@@ -76,8 +77,9 @@ class _Evidence:
     def filling(self) -> Floats:
         split = self.splits[0]
         coarse = sum(each.mean(split.waves) for each in split.mixtures)
-        excess = positive(split.clustered - split.fine, split.fine)
-        return split.fine + excess + coarse + positive(self.beyond, self.independent)
+        like = self.independent + self.beyond
+        excess = positive(split.clustered - split.fine, like)
+        return split.fine + excess + coarse + positive(self.beyond, like)
 
     def mixture(self, split: Split, gradients: Floats) -> Mixture:
         """For the sum of the variances of the scores times each of ``gradients`` (q, m)."""

@@ -91,11 +91,19 @@ class Robust(Errors):
 
 
 def positive(meat: Floats, like: Floats | None = None) -> Floats:
-    """A direction with a negative variance counts as zero; in the units of ``like``, if given."""
-    units = np.ones(len(meat)) if like is None else np.sqrt(like.diagonal())
-    units = np.outer(*[np.where(units > 0, units, 1.0)] * 2)
-    sizes, axes = np.linalg.eigh(meat / units)
-    return meat if sizes[0] >= 0 else (axes * np.maximum(sizes, 0)) @ axes.T * units
+    """A direction with a negative variance counts as zero.
+
+    Directions are taken where the variance ``like`` is the identity, so that the answer does not
+    depend on the scores' basis.
+    """
+    if like is not None:
+        units = np.sqrt(np.where(like.diagonal() > 0, like.diagonal(), 1.0))
+        sizes, axes = np.linalg.eigh(like / units / units[:, None])
+        lengths = np.sqrt(np.maximum(abs(sizes), 1e-12))
+        root, inverse = units[:, None] * axes * lengths, axes / lengths / units[:, None]
+        return root @ positive(inverse.T @ meat @ inverse) @ root.T
+    sizes, axes = np.linalg.eigh(meat)
+    return meat if sizes[0] >= 0 else (axes * np.maximum(sizes, 0)) @ axes.T
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
