@@ -72,9 +72,11 @@ def _refuse_idle_settings(models: Sequence[Model]) -> None:
         _refuse_idle_settings(model.parts)
         reasons = model.idle_settings()
         for field in fields(model):
+            if getattr(model, field.name) == field.default:
+                continue
             if field.name not in reasons:
                 used.add(field.name)
-            elif getattr(model, field.name) != field.default:
+            else:
                 idle[field.name] = f"{model.name}, since {reasons[field.name]}"
     for name in idle.keys() - used:
         raise DataError(f"{name} has no effect on {idle[name]}. Leave it out.")
