@@ -69,7 +69,7 @@ class _Evidence:
             fitted, scaled = ColumnSpace.of(basis / spread[:, None]).Q, columns * spread[:, None]
             splits.append(Split.of(grid, scaled, e / spread, fitted, factor, unchanged, none))
         # The borders of absorbed regions cut through cells, which the split then fits less well.
-        if spread is not None or (grid.has_regions and none < 0.1):
+        if spread is not None or (grid.has_regions and none < 0.5):
             drift = Drift.of(grid, columns, e, spread, none)
         independent = e @ e / df * (columns.T @ columns)
         return cls(splits, drift, independent, estimate.information - independent, df)
