@@ -28,7 +28,7 @@ def test_unrelated_fields_fool_ols_and_not_the_default():
 
 
 def test_a_real_slope_is_found():
-    assert rates("power at slope 0.4", 30, "gp")[0] >= 0.65  # 80%, less two standard errors
+    assert rates("power at slope 0.4", 30, "gp")[0] >= 0.72  # 85%, less two standard errors
 
 
 @pytest.mark.parametrize("exact", [True, False])
@@ -38,10 +38,12 @@ def test_rare_levels_and_shared_places_get_intervals_no_narrower_than_gls(exact)
     frame["kind"] = ["lone", "pair", "pair", *["usual", "common", "common"] * 39]
     frame = nf.read(frame, coords=("east", "north"), crs="planar")
     frame["y"] = frame["a"] + nf.simulate_field(frame, range=20, nugget=0.3, seed=1)
-    default, gls = (
-        nf.fit("y ~ a + kind", frame, "gp", exact=exact, errors=errors).coefficients
+    result, trusting = (
+        nf.fit("y ~ a + kind", frame, "gp", exact=exact, errors=errors)
         for errors in ("calibrated", "model")
     )
+    assert result.summarised.textbook == trusting.summarised.coefficients
+    default, gls = result.coefficients, trusting.coefficients
     np.testing.assert_array_equal(default["estimate"], gls["estimate"])
     widening = (default["high"] - default["low"]) / (gls["high"] - gls["low"])
     assert widening.between(1, 10).all()

@@ -34,7 +34,7 @@ def test_an_effect_at_a_value_is_the_slope_when_centred_there(rows, model):
     centred = nf.fit("y ~ a * b", rows.assign(b=rows.b - 2), model).coefficients.loc["a"]
     assert_vcov_has_the_tables_errors(result)
     effect = result.effects(at={"b": 2}).loc["a", "total"]
-    np.testing.assert_allclose(effect, centred, rtol=1e-4)
+    np.testing.assert_allclose(effect, centred[effect.index], rtol=1e-4)
     assert result.test("a + 2 * a:b = 0").p == pytest.approx(centred.p, rel=1e-4)
     assert result.test("a, b").df == 2
 

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted
-from nearfit.models.process.gp.calibration import Calibrated, calibrate
+from nearfit.models.process.gp.calibration import as_first_saved, calibrate, note_on
 from nearfit.models.process.gp.covariance import Covariance
 from nearfit.models.process.gp.fields import ExactField, Field, LocalField
 from nearfit.models.process.gp.likelihood import Columns
@@ -18,8 +18,10 @@ from nearfit.models.regression.gaussian import information_criteria
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
+from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
+from nearfit.stats.covariance.estimate import Estimate
 from nearfit.stats.covariance.laws import Student, Uncertainty
 from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import fit_figures
@@ -37,7 +39,7 @@ class FieldFit(Fitted):
     """y = X beta + offset + field + nugget. A row's fitted value is kriged from other units.
 
     ``estimated`` counts the covariance parameters that were found by REML; it is None when the
-    covariance came from a variogram.
+    covariance came from a variogram. Only older files are calibrated ``by_scpc``.
     """
 
     topic = "gp"
@@ -48,6 +50,7 @@ class FieldFit(Fitted):
     estimated: int | None = None
     notes: tuple[str, ...] = ()
     calibrated: bool = False
+    by_scpc: bool = False
 
     def check(self) -> None:
         known = self.covariance
@@ -129,36 +132,50 @@ class FieldFit(Fitted):
 
     @one_blas_thread()
     def summarise(self) -> Summary:
-        known = self.covariance
-        notes, inference = self.notes, dict[str, object](errors="model")
-        if isinstance(found := self.uncertainty, Calibrated):
-            notes = (*notes, found.note)
-            inference = {
-                "errors": "calibrated",
-                "scpc": {"max_correlation": found.max_correlation, "components": found.components},
-            }
+        known, found = self.covariance, self.uncertainty
         method = {"exact": self.exact} | ({} if self.exact else {"neighbours": self.neighbours})
         return Summary(
             coefficients=found.quantities(),
             spatial={name: Quantity(value) for name, value in known.parameters().items()},
+            textbook=self.textbook.quantities() if self.calibrated else {},
             fit=self._criteria() | fit_figures(self.sample.net, self.residuals),
             details={
                 "covariance": {"kind": known.kind, "sites": len(self.columns.sites), **method},
                 "scored": "leave-one-out",
                 **({} if self.estimated is None else {"likelihood": "at REML estimates"}),
-                **inference,
+                "errors": "calibrated" if self.calibrated else "model",
             },
-            notes=notes,
+            notes=(*self.notes, note_on(found)) if self.calibrated else self.notes,
         )
 
     @property
-    def uncertainty(self) -> Uncertainty:
+    def textbook(self) -> Uncertainty:
+        """That of GLS."""
         names, law = {name: j for j, name in enumerate(self.sample.names)}, Student(self._df)
-        gls = Uncertainty(names, self.beta, self.beta_covariance, lambda *_: law)
+        return Uncertainty(names, self.beta, self.beta_covariance, lambda *_: law)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        gls = self.textbook
         if not self.calibrated:
             return gls
+        if self.by_scpc:
+            return as_first_saved(self.sample, self._whitened(), gls)
+        return calibrate(self.sample, self._whitened(), gls.names)
+
+    def _whitened(self) -> Estimate:
         white = self.whiten(self.columns.rows)
-        return calibrate(self.sample, white, self.columns.space.root_inverse, gls)
+        space = ColumnSpace.of(white[:, :-1])
+        return Estimate(
+            parameters=self.beta,
+            bread=self.columns.space.root_inverse @ space.root_inverse,
+            columns=space.Q,
+            residuals=space.residuals(white[:, -1]),
+            information=np.eye(len(space.R)),
+            size=self.sample.n - self.field.regression.df,  # Copies add no degrees of freedom.
+            df=self._df,
+            space=space,
+        )
 
     @property
     def _df(self) -> int | None:
