@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from harness import Contender, compare, python_with
 
+import nearfit as nf
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -39,21 +41,60 @@ def race(problem: Problem, folder: Path, peer: bool = True) -> None:
     compare(str(problem), contenders, (folder / "data.csv", problem.model), 0.0)
 
 
-def calibration(_: Path, draws: int = 300) -> None:
-    """How often each test of variation rejects at 5%, and how often intervals for x3 cover."""
-    import nearfit as nf
+@dataclass(frozen=True)
+class Design:
+    """y = 0 a + 0 b + an error, on a 100 x 100 square. The error and a are unrelated fields with
+    correlation exp(-d / 25) and a 30% nugget; b is independent from row to row."""
 
-    for model in "gwr", "mgwr":
-        for varying in False, True:
-            problem, found = Problem(300, model, varying), []
-            for seed in range(draws):
-                frame = nf.read(problem.table(seed), coords=("east", "north"), crs="planar")
-                result = nf.fit("y ~ x1 + x2 + x3", frame, model, seed=seed)
-                rows = result.to_frame()
-                covered = (rows["coef.x3"] - 1).abs() < 1.96 * rows["se.x3"]
-                found.append([*(result.tests["p"] <= 0.05), covered.mean()])
-            *rejected, coverage = np.mean(found, axis=0).round(3).tolist()
-            print(f"{problem}: rejected {rejected}, 95% intervals cover {coverage}", flush=True)
+    n: int = 200
+    model: str = "gwr"
+    range: float = 25.0
+    smoothness: float = 0.5
+    nugget: float = 0.3
+    wave: float = 0.0  # both slopes are this times a wave with one crest and one trough
+    draws: int = 200
+
+    def draw(self, seed: int) -> pd.DataFrame:
+        random = np.random.default_rng([seed, 1])
+        places = random.uniform(0, 100, (self.n, 2))
+        a = nf.simulate_field(places, range=25, partial_sill=0.7, nugget=0.3, seed=random)
+        y = nf.simulate_field(
+            places, kind="matern", range=self.range, smoothness=self.smoothness,
+            partial_sill=1 - self.nugget, nugget=self.nugget, seed=random,
+        )  # fmt: skip
+        b, (east, north) = random.normal(size=self.n), places.T
+        y += self.wave * (a * np.sin(np.pi * east / 50) + b * np.sin(np.pi * north / 50))
+        table = pd.DataFrame({"east": east, "north": north, "a": a, "b": b, "y": y})
+        return nf.read(table, coords=("east", "north"), crs="planar")
+
+    def rejections(self, draws: int, errors: str = "calibrated") -> np.ndarray:
+        """For the intercept, a and b: how often any site is significant, and the term varies."""
+        found = []
+        for seed in range(draws):
+            result = nf.fit("y ~ a + b", self.draw(seed), self.model, errors=errors, seed=seed)
+            found.append([result.state.significant.any(axis=0), result.tests["p"] <= 0.05])
+        return np.mean(found, axis=0)
+
+
+DESIGNS = {
+    "range 25, 30% nugget": Design(),
+    "independent errors": Design(nugget=1.0),
+    "90% nugget": Design(nugget=0.9),
+    "range 5, no nugget": Design(range=5, nugget=0.0),
+    "Matern 5/2, 5% nugget": Design(smoothness=2.5, range=11, nugget=0.05),
+    "n = 1,000": Design(n=1000, draws=50),
+    "mgwr": Design(model="mgwr", draws=60),
+    "power, slopes of 0.6 sin": Design(wave=0.6, draws=60),
+}
+
+
+def calibration(_: Path | None = None) -> None:
+    print("| Design | Draws | Any site significant | Varies |\n|---|---|---|---|")
+    for name, errors in (next(iter(DESIGNS)), "classical"), *((n, "calibrated") for n in DESIGNS):
+        design, label = DESIGNS[name], name + ", `errors=classical`" * (errors == "classical")
+        rates = design.rejections(design.draws, errors)
+        cells = (" / ".join(f"{100 * rate:.0f}" for rate in row) for row in rates)
+        print(f"| {label} | {design.draws} | {' | '.join(cells)} |", flush=True)
 
 
 CASES = {

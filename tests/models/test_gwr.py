@@ -10,6 +10,7 @@ from support import data_path, reference_cases, scatter
 
 import nearfit as nf
 from nearfit.numerics.windows import backfit as gwr_backfit
+from nearfit.numerics.windows.error_fields import VERSIONS, ErrorFields
 from nearfit.numerics.windows.sums import FINE, Windows
 from nearfit.space.locations import EARTH_RADIUS
 
@@ -53,6 +54,7 @@ def operators(W, X):
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_gwr_matches_mgwr(case):
     expected, options = case["results"], {key: case[key] for key in ("kernel", "adaptive")}
+    options["errors"] = "classical"
     result = nf.fit(case["formula"], georgia(), "gwr", bandwidth=expected["bandwidth"], **options)
     rows = result.to_frame()
     for key in ("aicc", "enp", "sigma2", "r2"):
@@ -91,7 +93,7 @@ def test_mgwr_matches_mgwr():
     for name in ("PctBach", "PctFB", "PctBlack", "PctRural"):
         frame[name] = (frame[name] - frame[name].mean()) / frame[name].std(ddof=0)
     given = ",".join(map(str, expected["bandwidth"].values()))
-    result = nf.fit(MULTISCALE["formula"], frame, "mgwr", bandwidth=given)
+    result = nf.fit(MULTISCALE["formula"], frame, "mgwr", bandwidth=given, errors="classical")
     # The peer stops backfitting while its fourth decimal is still moving.
     assert result.summarised.fit["aicc"] == pytest.approx(expected["aicc"], abs=1e-3)
     assert result.summarised.details["enp_by_term"] == pytest.approx(
@@ -112,9 +114,8 @@ def test_gwr_is_the_textbook_formula_with_ties(n, kernel, adaptive):
     frame.loc[:24, ["east", "north"]] = 48.0
     frame = nf.read(frame, coords=("east", "north"), crs="planar")
     (xy, X, y), (new_xy, new_X, _) = parts(frame[:n]), parts(frame[n:])
-    state = (
-        result := nf.fit(FORMULA, frame[:n], nf.GWR(bandwidth=45, kernel=kernel, adaptive=adaptive))
-    ).state
+    model = nf.GWR(bandwidth=45, kernel=kernel, adaptive=adaptive, errors="classical")
+    state = (result := nf.fit(FORMULA, frame[:n], model)).state
     W = weights(cdist(xy, xy), 45, kernel, adaptive)
     C = operators(W, X)
     np.testing.assert_allclose(state.coefficients, C @ y, atol=1e-8)
@@ -157,14 +158,14 @@ def test_mgwr_solves_its_equations_in_the_users_units(monkeypatch):
     C = np.linalg.solve(system, np.vstack(A)).reshape(3, n, n)
     enp = np.einsum("ij,jii->", Z, C)
     C[0] -= np.tensordot(X.mean(axis=0)[1:], C[1:], 1)
-    result = nf.fit(FORMULA, frame, nf.MGWR(bandwidth=bandwidths))
+    result = nf.fit(FORMULA, frame, nf.MGWR(bandwidth=bandwidths, errors="classical"))
     state = result.state
     np.testing.assert_allclose(state.coefficients, (C @ y).T, atol=1e-7)
     np.testing.assert_allclose(state.standard_errors.T**2, state.sigma2 * (C**2).sum(2), rtol=1e-4)
     assert state.enp == pytest.approx(enp)
     np.testing.assert_allclose(result.predict(frame, level=None)["prediction"], result.fitted)
     monkeypatch.setattr(gwr_backfit, "EXACT_ROWS", 0)
-    probed = nf.fit(FORMULA, frame, nf.MGWR(bandwidth=bandwidths)).state
+    probed = nf.fit(FORMULA, frame, nf.MGWR(bandwidth=bandwidths, errors="classical")).state
     assert probed.enp == pytest.approx(enp, rel=0.02)
     assert np.abs(probed.standard_errors / state.standard_errors - 1).mean() < 0.04
 
@@ -245,14 +246,58 @@ def test_approximate_sums_are_close_to_exact_ones(kernel):
     assert np.abs(close_se / se - 1).mean() < 0.01
 
 
-def test_the_test_of_variation_holds_its_size_and_has_power():
-    def rejected(seed, varying):
-        return nf.fit(FORMULA, surfaces(150, seed, varying), "gwr", seed=seed).tests["p"] <= 0.05
-
-    assert 0.01 < np.mean([rejected(seed, 0.0) for seed in range(50)]) < 0.1
-    intercept, a, b = np.mean([rejected(seed, 1.0) for seed in range(20)], axis=0)
-    assert min(intercept, a) > 0.9
+def test_a_varying_slope_is_found_beside_a_constant_one():
+    results = (nf.fit(FORMULA, surfaces(150, seed), "gwr", seed=seed) for seed in range(20))
+    _, a, b = np.mean([result.tests["p"] <= 0.05 for result in results], axis=0)
+    assert a > 0.9
     assert b <= 0.15
+
+
+def unrelated_fields(n, seed):
+    frame = scatter(n, seed)
+    frame["a"], frame["y"] = nf.simulate_field(frame, range=25, nugget=0.3, size=2, seed=seed)
+    return frame
+
+
+def test_correlated_errors_fool_the_classical_tests_and_not_the_default():
+    def alarms(errors):
+        results = [nf.fit(FORMULA, frame, "gwr", errors=errors) for frame in frames]
+        found = [(each.state.significant.any(axis=0), each.tests["p"] <= 0.05) for each in results]
+        return np.mean(found, axis=0)
+
+    frames = [unrelated_fields(120, seed) for seed in range(25)]
+    assert alarms("calibrated").mean(axis=1).max() <= 0.1
+    assert alarms("classical")[:, :2].min() > 0.15
+
+
+@pytest.mark.parametrize(("model", "n"), [("gwr", 450), ("mgwr", 150)])
+def test_calibrated_errors_are_near_those_of_the_true_covariance(model, n):
+    frames = [unrelated_fields(n, seed) for seed in range(5)]
+    ratios = []
+    for frame in frames:
+        xy, X, _ = parts(frame)
+        W = weights(apart := cdist(xy, xy), 60)
+        C = operators(W, X)
+        if model == "mgwr":
+            Z = X - [0, *X.mean(axis=0)[1:]]
+            A = [operators(W, Z[:, [j]])[:, 0] for j in range(3)]
+            rows = [[np.eye(n) if i == j else A[i] * Z[:, j] for j in range(3)] for i in range(3)]
+            C = np.linalg.solve(np.block(rows), np.vstack(A)).reshape(3, n, n).swapaxes(0, 1)
+        true = np.sqrt(((C @ (np.exp(-apart / 25) + 0.3 * np.eye(n))) * C).sum(axis=2))
+        found = nf.fit(FORMULA, frame, model, bandwidth=60).state.standard_errors
+        ratios.append(np.median(found / true, axis=0)[1:])
+    np.testing.assert_allclose(np.mean(ratios, axis=0), 1, atol=0.15)
+
+
+def test_drawn_errors_keep_a_units_rows_together():
+    random = np.random.default_rng(0)
+    units, points = np.arange(600) // 2, random.random((600, 2))
+    e = random.normal(size=300)[units]
+    fields = ErrorFields.of(points, np.ones((600, 1)), e - e.mean(), e, units, random)
+    drawn = fields.draw(np.arange(VERSIONS), random)
+    drawn -= drawn.mean(axis=0)
+    assert drawn.var() == pytest.approx(e.var(), rel=0.1)
+    assert np.mean(drawn[::2] * drawn[1::2]) > 0.8 * drawn.var()
 
 
 @pytest.mark.parametrize("model", ["gwr", "mgwr"])
@@ -268,7 +313,7 @@ def test_a_window_inside_one_address_still_gives_a_report(model):
 @pytest.mark.parametrize(
     ("model", "options", "words"),
     [
-        ("gwr", {"bandwidth": 5000}, "adaptive=false"),
+        ("gwr", {"bandwidth": 5000}, "adaptive=False"),
         ("gwr", {"bandwidth": 20.5}, "whole number"),
         ("gwr", {"bandwidth": -1, "adaptive": False}, "positive distance"),
         ("gwr", {"kernel": "box"}, "bisquare"),

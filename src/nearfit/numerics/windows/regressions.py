@@ -8,7 +8,7 @@ from scipy import sparse
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.windows.bandwidths import aicc
-from nearfit.numerics.windows.sums import Sums, Windows, weights_of
+from nearfit.numerics.windows.sums import ROUGH, Sums, Windows, weights_of
 
 # A standardised column counts as constant in a window where less of its variance is its own.
 FLAT = 1e-8
@@ -37,6 +37,20 @@ def has_intercept(X: Floats) -> bool:
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
     return np.einsum("abi,bi->ai", matrices, vectors)
+
+
+def responses(windows: Windows, Z: Floats, e: Floats, bandwidth: float) -> Floats:
+    """The local coefficients (p, n, m) of many outcomes ``e`` (n, m), with rough weights."""
+    (n, p), m = Z.shape, e.shape[1]
+    values = (Z[:, :, None] * np.column_stack([Z, e])[:, None]).reshape(n, -1)
+
+    def part(sums: Sums) -> Floats:
+        found = sums.plain[:-1].reshape(p, p + m, -1)
+        inverse = invert(found[:, :p], sums.plain[-1])[0]
+        return inverse.transpose(2, 0, 1) @ np.ascontiguousarray(found[:, p:].transpose(2, 0, 1))
+
+    columns = windows.columns(np.column_stack([values, np.ones(n)]))
+    return np.concatenate(windows.visit(columns, bandwidth, part, grain=ROUGH)).swapaxes(0, 1)
 
 
 class Units:

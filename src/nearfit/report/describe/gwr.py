@@ -14,6 +14,10 @@ from nearfit.report.figures import Drawing, Map
 from nearfit.report.wording import number, p_value
 
 _CHOSEN = {"aicc": "chosen by AICc", "cv": "chosen by cross-validation", None: "as given"}
+_ERRORS = {
+    "calibrated": "allows for spatially correlated errors",
+    "classical": "takes the errors as independent",
+}
 _SPREAD = {
     "global": "Global",
     "min": "Min",
@@ -67,8 +71,9 @@ def _evidence_table(result: Result, fit: WindowedFit) -> Table:
         rows.append(Row([name, *cells]))
     titles = ("Bandwidth", "Critical t", "Sites significant", "Varies: p")
     note = (
-        "Significance is at 5%, corrected for testing many sites. A small p says that the "
-        "coefficient differs from place to place; without it, the map may show only noise."
+        f"Significance is at 5%, corrected for testing many sites, and {_ERRORS[fit.errors]}. A "
+        "small p says that the coefficient differs from place to place; without it, the map may "
+        "show only noise."
     )
     return Table([Column("Term", numeric=False), *map(Column, titles)], rows, note=note)
 

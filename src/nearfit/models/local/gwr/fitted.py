@@ -9,11 +9,13 @@ import numpy as np
 from scipy import special
 
 from nearfit.models.base import Fitted
+from nearfit.models.local.gwr.calibration import calibrate, draws_for
 from nearfit.models.local.gwr.problem import LocalDesign
 from nearfit.models.summary import Diagnostics, Summary
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.numerics.windows.bandwidths import aicc
+from nearfit.numerics.windows.error_fields import VERSIONS, ErrorFields
 from nearfit.numerics.windows.regressions import Inference
 from nearfit.numerics.windows.sums import FINE
 from nearfit.numerics.windows.variation import MOST_ROWS, variation_test
@@ -22,6 +24,7 @@ from nearfit.stats.inference import LEVEL, Test
 
 Kernel = Literal["bisquare", "gaussian", "exponential"]
 Criterion = Literal["aicc", "cv"]
+ErrorKind = Literal["calibrated", "classical"]
 
 VARIES = "varies."
 _QUANTILES = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1.0}
@@ -41,6 +44,7 @@ class WindowedFit(Fitted):
     adaptive: bool
     criterion: Criterion | None
     bandwidths: tuple[float, ...]
+    errors: ErrorKind
 
     @abstractmethod
     def _departures(self) -> Floats:
@@ -51,6 +55,10 @@ class WindowedFit(Fitted):
 
     @abstractmethod
     def _infer(self) -> Inference: ...
+
+    @abstractmethod
+    def _responses(self, e: Floats) -> Floats:
+        """The departures (p, n, m), roughly, had the global residuals been ``e`` (n, m)."""
 
     @abstractmethod
     def _tests_made(self) -> Floats:
@@ -98,15 +106,40 @@ class WindowedFit(Fitted):
         return problem.windows.restored((problem.beta + self.departures) @ problem.to_units.T)
 
     @cached_property
+    def _error_fields(self) -> ErrorFields:
+        problem = self.problem
+        if self.errors == "classical":
+            return ErrorFields.independent(problem.e, problem.units.codes)
+        points, units = problem.windows.points, problem.units.codes
+        return ErrorFields.of(points, problem.Z, problem.e, self._left, units, self._random(0))
+
+    def _random(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.sample.setting.seed, stream])
+
+    @cached_property
+    @one_blas_thread()
+    def _errors_and_critical(self) -> tuple[Floats, Floats]:
+        """The textbook's critical values are those of da Silva and Fotheringham (2016)."""
+        errors = np.sqrt(self.sigma2 * np.maximum(self.inference.variances, 0))
+        alpha = (1 - LEVEL) / np.maximum(self._tests_made(), 1.0)
+        critical = -special.stdtrit(self.sample.n - 1, alpha / 2)
+        if self.errors == "calibrated" and self.sigma2 > 0:
+            # What the local fit explains of the rows' own noise is variation in the slopes.
+            fields = self._error_fields.with_noise_at_most(self.sigma2)
+            errors, found = calibrate(
+                self.problem, self._responses, fields, errors, self._random(1)
+            )
+            critical = np.maximum(critical, found)
+        return self.problem.windows.restored(errors), critical
+
+    @property
     def standard_errors(self) -> Floats:
-        variances = self.sigma2 * np.maximum(self.inference.variances, 0)
-        return self.problem.windows.restored(np.sqrt(variances))
+        return self._errors_and_critical[0]
 
     @property
     def critical_t(self) -> Floats:
-        """The two-sided critical values, corrected after da Silva and Fotheringham (2016)."""
-        alpha = (1 - LEVEL) / np.maximum(self._tests_made(), 1.0)
-        return -special.stdtrit(self.sample.n - 1, alpha / 2)
+        """Two-sided, and corrected for testing every site."""
+        return self._errors_and_critical[1]
 
     @property
     def significant(self) -> Bools:
@@ -171,7 +204,12 @@ class WindowedFit(Fitted):
         window = {"kernel": self.kernel, "adaptive": self.adaptive, "criterion": self.criterion}
         return Summary(
             fit=fit | {key: value for key, value in figures.items() if np.isfinite(value)},
-            details=details | {"window": window, "local_coefficients": self._spreads()},
+            details=details
+            | {
+                "window": window,
+                "local_errors": self.errors,
+                "local_coefficients": self._spreads(),
+            },
             notes=(*self._notes(), *notes),
         )
 
@@ -193,6 +231,12 @@ class WindowedFit(Fitted):
 
     def _notes(self) -> list[str]:
         problem, notes = self.problem, []
+        if self.errors == "calibrated":
+            notes.append(
+                "Local standard errors and tests allow for near rows being alike, by simulation "
+                f"({draws_for(self.sample.n)} draws). A varying intercept cannot be told from such "
+                "errors. `errors=classical` counts every row as fresh evidence."
+            )
         held = self.inference.held
         if held.any():
             terms = ", ".join(np.array(self.sample.names)[held.any(axis=0)])
@@ -207,7 +251,10 @@ class WindowedFit(Fitted):
             if self.criterion and len(self.sample.copies):
                 chosen += " The search took one of each set of twins."
             what = "Ids repeat" if self.sample.twins is None else "Rows repeat"
-            notes.append(f"{what}, but local standard errors take rows as independent.{chosen}")
+            how = "and local standard errors allow for it"
+            if self.errors == "classical":
+                how = "but local standard errors take rows as independent"
+            notes.append(f"{what}, {how}.{chosen}")
         if any(problem.windows.grain(bandwidth) for bandwidth in self.bandwidths):
             notes.append(
                 "The windows are wide, so weights are approximate: rows within "
@@ -217,16 +264,16 @@ class WindowedFit(Fitted):
             notes.append("The bandwidth search used approximate weights; the fit uses exact ones.")
         return notes
 
+    @one_blas_thread()
     def diagnose(self) -> Diagnostics:
         problem, n, notes = self.problem, self.sample.n, []
         if not np.isfinite(self.residual_df):
             return Diagnostics(notes=("The fit passes through every row. Widen the bandwidth.",))
-        noise = self._left * np.sqrt(n / self.residual_df)
+        rows = problem.windows.spread_out(MOST_ROWS)
+        nulls = self._error_fields.draw(np.arange(VERSIONS), self._random(2), rows)
         statistics, p_values = variation_test(
-            problem.windows, problem.Z, problem.e, self.departures,
-            max(self._tests_made().max(), 1.0), noise, problem.units.codes,
-            self.sample.setting.seed,
-        )  # fmt: skip
+            problem.windows, rows, problem.Z[rows], np.column_stack([problem.e[rows], nulls])
+        )
         tests = {
             VARIES + name: Test(float(z), float(p), f"the coefficient of {name} is constant")
             for name, z, p in zip(self.sample.names, statistics, p_values, strict=True)

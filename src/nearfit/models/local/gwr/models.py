@@ -8,13 +8,13 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.base import Model
-from nearfit.models.local.gwr.fitted import Criterion, Kernel, WindowedFit
+from nearfit.models.local.gwr.fitted import Criterion, ErrorKind, Kernel, WindowedFit
 from nearfit.models.local.gwr.problem import LocalDesign
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.numerics.windows.backfit import EXACT_ROWS, PROBES, Backfit, choose_bandwidths
-from nearfit.numerics.windows.regressions import Inference
+from nearfit.numerics.windows.regressions import Inference, responses
 from nearfit.resampling.sample import Sample
 from nearfit.space.lengths import check_length, check_length_setting, in_map_units
 
@@ -33,6 +33,9 @@ class GWRFit(WindowedFit):
 
     def _infer(self) -> Inference:
         return self.problem.regression.inference(self.bandwidth, self.problem.to_units)
+
+    def _responses(self, e: Floats) -> Floats:
+        return responses(self.problem.windows, self.problem.Z, e, self.bandwidth)
 
     def _tests_made(self) -> Floats:
         return np.full(len(self.bandwidths), self.enp / len(self.bandwidths))
@@ -65,6 +68,9 @@ class MGWRFit(WindowedFit):
     def _infer(self) -> Inference:
         return self._backfit.inference(self.problem.to_units, self.sample.setting.seed)
 
+    def _responses(self, e: Floats) -> Floats:
+        return self._backfit.departures(e, 1e-3)
+
     def _tests_made(self) -> Floats:
         return self.inference.enp
 
@@ -89,6 +95,7 @@ class _Windowed(Model):
     kernel: Kernel = "bisquare"
     adaptive: bool = True
     criterion: Criterion = "aicc"
+    errors: ErrorKind = "calibrated"
 
     def idle_settings(self) -> dict[str, str]:
         given = getattr(self, "bandwidth", None) is not None
@@ -131,6 +138,7 @@ class GWR(_Windowed):
     kernel : ``bisquare``, ``gaussian`` or ``exponential``.
     adaptive : whether each window holds as many rows, or else reaches as far.
     criterion : what the search minimises: ``aicc`` or ``cv``.
+    errors : ``calibrated`` errors and tests allow for spatial correlation; ``classical`` do not.
 
     Examples
     --------
@@ -159,7 +167,7 @@ class GWR(_Windowed):
         else:
             bandwidth = self._checked(self.bandwidth, sample)
         bandwidths = (bandwidth,) * len(sample.names)
-        fit = GWRFit(sample, self.kernel, self.adaptive, criterion, bandwidths)
+        fit = GWRFit(sample, self.kernel, self.adaptive, criterion, bandwidths, self.errors)
         vars(fit)["problem"] = problem
         return fit
 
@@ -171,7 +179,7 @@ class MGWR(_Windowed):
     Parameters
     ----------
     bandwidth : one for each term, the intercept first, or one for all; None searches.
-    kernel, adaptive, criterion : as for :class:`GWR`.
+    kernel, adaptive, criterion, errors : as for :class:`GWR`.
 
     Examples
     --------
@@ -199,7 +207,9 @@ class MGWR(_Windowed):
             )
         else:
             bandwidths = [self._checked(each, sample) for each in _by_term(self.bandwidth, sample)]
-        fit = MGWRFit(sample, self.kernel, self.adaptive, criterion, tuple(bandwidths), settled)
+        fit = MGWRFit(
+            sample, self.kernel, self.adaptive, criterion, tuple(bandwidths), self.errors, settled
+        )
         vars(fit)["problem"] = problem
         return fit
 
