@@ -16,7 +16,7 @@ def prepare(rows=None):
 
 
 def fit(frame):
-    return nf.fit("y ~ x1 + x2 + x3", frame, model).summarised.fit["aicc"]
+    return nf.fit("y ~ x1 + x2 + x3", frame, model, errors="classical").summarised.fit["aicc"]
 
 
 fit(prepare(450))

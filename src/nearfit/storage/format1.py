@@ -151,6 +151,8 @@ class _Reader(Reader):
             return self._regressions[-1]
         if tag in _REGRESSIONS:
             values |= _errors_named(tag, values, tag in _COUNTS and self._has_fractions())
+        elif tag in ("gwr", "mgwr"):
+            values["errors"] = "classical"
         elif tag == "sample":
             _name_the_plane(values["source"], values["places"])
         elif tag == "encoder":
