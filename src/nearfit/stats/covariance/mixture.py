@@ -153,7 +153,8 @@ class Mixture:
     df: float
 
     def tail(self, wald: float, restrictions: int) -> float:
-        statistics = wald / restrictions / self.variances
+        # The score of lambda has no linear part, and so no variance in a drift.
+        statistics = wald / restrictions / np.maximum(self.variances, 1e-100)
         return float(self.weights @ special.fdtrc(restrictions, self.df, statistics))
 
 
