@@ -75,7 +75,9 @@ def test_binomial_and_its_errors_match_the_textbook():
 
 def test_added_events_are_changes_in_the_total_with_delta_method_errors():
     frame = counted(places()).assign(kind=lambda f: np.where(f["b"] > 0, "town", "farm"))
-    result = nf.fit("y ~ a + kind", frame, "poisson", exposure="people", lagged="all")
+    result = nf.fit(
+        "y ~ a + kind", frame, "poisson", exposure="people", lagged="all", errors="quasi"
+    )
     W, people = result.graph.matrix, frame["people"].to_numpy()
     a, town = frame["a"].to_numpy(), (frame["kind"] == "town").to_numpy(float)
     assert list(result.coefficients.index[:3]) == ["Intercept", "a", "kind[T.town]"]

@@ -15,6 +15,7 @@ from nearfit.models.regression.problem import Problem
 
 KINDS = {
     **{name: {} for name in ("classical", "robust", "hc0", "hc1", "hc2", "hc3", "scpc")},
+    "calibrated": {},
     "cluster": {"cluster": "unit,period"},
     "conley": {"cutoff": 15, "time_lags": 1},
     "driscoll-kraay": {},
@@ -109,10 +110,28 @@ def test_intervals_cover_when_the_variance_follows_a_regressor(name):
     assert np.mean(covered, axis=0).min() >= LOWEST_RATE - 3 * se
 
 
-@pytest.mark.parametrize("kind", SANDWICHES)
+@pytest.mark.parametrize("kind", ["calibrated", *SANDWICHES])
 def test_an_impact_has_the_inference_of_its_formula(panel, kind):
-    result = nf.fit(
-        "y ~ a", panel.assign(block=panel["unit"]), "sac", errors=kind, **SANDWICHES[kind]
-    )
+    rows = panel.assign(block=panel["unit"])
+    result = nf.fit("y ~ a", rows, "sac", errors=kind, **SANDWICHES.get(kind, {}))
     total = result.summarised.impacts["a"].total
     assert result.test(f"a / (1 - rho) = {total.high}").p == pytest.approx(0.05, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["ols", "lag", "lag-iv", "poisson", "panel"])
+def test_the_default_shows_the_textbook_and_agrees_with_itself_once_saved(panel, name, tmp_path):
+    keys = {"id": "unit", "time": "period"} if name == "panel" else {}
+    formula = FORMULAS.get(name, "y ~ a + b")
+    result, plain = (nf.fit(formula, panel, name, errors=e, **keys) for e in (None, "classical"))
+    found, expected = (pd.concat([r.coefficients, r.spatial]) for r in (result, plain))
+    assert list(found) == [*expected, "textbook_se", "textbook_p"]
+    np.testing.assert_allclose(found[["textbook_se", "textbook_p"]], expected[["se", "p"]])
+    result.save(tmp_path / "model")
+    for each in (result, nf.load(tmp_path / "model")):
+        np.testing.assert_allclose(np.diag(each.vcov()), found["se"] ** 2)
+        assert each.test("b = 0").p == pytest.approx(found["p"]["b"])
+
+
+def test_a_small_sample_factor_needs_errors_that_have_one(panel):
+    with pytest.raises(nf.DataError, match="goes with errors=robust, cluster"):
+        nf.fit("y ~ a", panel, "panel", id="unit", time="period", small_sample=False)

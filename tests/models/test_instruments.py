@@ -64,6 +64,15 @@ def test_the_anderson_rubin_set_holds_the_effects_that_are_not_rejected(design, 
     assert (tests["weak_instruments.price"].p > 0.05) == ("strength" in design)
 
 
+def test_the_calibrated_anderson_rubin_set_ends_where_its_test_rejects():
+    rows = market()
+    found = nf.fit(FORMULA, rows).summarised.details["anderson_rubin"]["price"]
+    assert found["low"] < -1 < found["high"]
+    for end in (found["low"], found["high"]):
+        tests = nf.fit(FORMULA, rows.assign(y=rows["y"] - end * rows["price"])).state.tests()
+        assert tests["anderson_rubin.price"].p == pytest.approx(0.05, rel=1e-4)
+
+
 def test_overidentification_is_sargan_s_test_or_hansen_s():
     rows = market(invalid=0.2)
     H = np.column_stack([np.ones(200), rows[["a", "tax", "cost"]]])

@@ -20,13 +20,14 @@ def frame():
 
 
 def fit(frame, model, formula="y ~ a + b", **options):
-    options.setdefault("errors", "classical")
     return nf.fit(formula, frame, model, coords=("east", "north"), crs="planar", **options)
 
 
 def z_values(result):
+    """Under calibrated and classical errors."""
     table = pd.concat([result.coefficients, result.spatial])
-    return (table["estimate"] / table["se"]).drop(["Intercept", "lag.Intercept"], errors="ignore")
+    table = table.drop(["Intercept", "lag.Intercept"], errors="ignore")
+    return table[["se", "textbook_se"]].rdiv(table["estimate"], axis=0).stack()
 
 
 @every_model
@@ -85,7 +86,8 @@ def test_a_row_that_decides_a_result_is_named(frame, model):
     decisive = result.diagnostics.decisive[0]
     without = fit(frame.drop(30), model, "y ~ a + b + age").coefficients.loc["age"]
     assert decisive.row == "code 00030"
-    assert result.coefficients.loc["age", "p"] < 0.001 < 0.05 < without["p"]
+    assert result.coefficients.loc["age", "textbook_p"] < 0.001
+    assert result.coefficients.loc["age", "p"] < 0.05 < without["p"]
     assert decisive.without["age"].estimate == pytest.approx(without["estimate"])
     assert any("code 00030" in note for note in result.notes)
     assert not fit(frame.drop(30), model, "y ~ a + b + age").diagnostics.decisive
@@ -141,7 +143,7 @@ def test_islands_can_be_dropped(frame):
         ({"model": "lagg"}, "Did you mean 'lag'"),
         ({"model": "lag", "lag_intercep": False}, "Did you mean 'lag_intercept'"),
         ({"model": "lag", "lag_intercept": "maybe"}, "true or false"),
-        ({"model": "ols", "errors": "white"}, "one of classical, robust"),
+        ({"model": "ols", "errors": "white"}, "one of calibrated, classical, robust"),
         ({"model": "ols", "errors": "cluster"}, "cluster=COLUMN"),
         ({"model": "error", "case_weights": "a"}, "must be positive, but 'a'"),
         ({"model": "lag", "weights": "band:0.0001"}, "link"),

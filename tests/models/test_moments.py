@@ -22,6 +22,7 @@ LAGS = "near=knn:6,block:town"
 every_model = pytest.mark.parametrize(
     "model",
     [
+        nf.SACGMM(),
         nf.LagIV(errors="classical"),
         nf.LagIV(lagged="all", neighbours=15),
         nf.LagIV(lags="weights,block:town", errors="robust"),
@@ -30,7 +31,7 @@ every_model = pytest.mark.parametrize(
         nf.SACGMM(errors="robust", step1c=True),
         nf.SACGMM(errors="classical"),
     ],
-    ids=["iv", "iv-durbin-conley", "iv-several", "error", "error-gm", "sac", "sac-gm"],
+    ids=["default", "iv", "iv-conley", "iv-several", "error", "error-gm", "sac", "sac-gm"],
 )
 
 
@@ -199,9 +200,9 @@ def test_hac_errors_reach_as_far_as_the_residuals_variogram(frame):
 
 def test_classical_errors_say_when_the_variance_is_unequal(frame):
     frame["y"] += np.exp(frame["b"]) * frame["z"]
-    for errors in ("classical", "robust"):
+    for errors in ("classical", "robust", "calibrated"):
         notes = fit(frame, "lag-iv", errors=errors).notes
-        assert any("Use `errors=robust`" in n for n in notes) == (errors == "classical")
+        assert any("Use `errors=calibrated`" in n for n in notes) == (errors == "classical")
 
 
 @pytest.mark.parametrize("errors", ["robust", "classical"])

@@ -163,6 +163,7 @@ def test_nothing_claims_inference_and_the_path_is_reported():
         assert table[["se", "p", "low", "high"]].isna().all(axis=None)
     found = result.to_dict()
     assert "tests" not in found
+    assert "alibrated" not in str(result)
     assert set(found["fit"]) == {"sigma2", "r2"}
     path, best = found["penalty"]["path"], np.argmin(found["penalty"]["validation"]["rmse"])
     assert path["strength"][best] == found["penalty"]["strength"]

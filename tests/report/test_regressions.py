@@ -32,6 +32,19 @@ def test_an_instrumented_fit_says_what_it_is():
     assert "departure from" not in text
 
 
+def test_the_textbook_s_errors_are_shown_however_wide_the_table():
+    result = nf.fit("I(y / 1e4) ~ I(x * price + tax * 1000)", county_panel())
+    assert max(map(len, str(result).splitlines())) <= 80
+    for text in (str(result), result.to_markdown(), result.to_latex()):
+        assert re.search(r"Textbook SE +[|&]? *Textbook p", text)
+
+
+def test_without_locations_the_default_errors_are_called_what_they_are():
+    rows = county_panel()[["y", "x", "county", "year"]]
+    assert re.search("Standard errors +robust", str(nf.fit("y ~ x", rows)))
+    assert "clustered by county." in nf.table("y ~ x", rows, "panel", **KEYS).to_markdown()
+
+
 def test_every_shape_of_an_anderson_rubin_set_has_words():
     ends = {"low": -1.0, "high": 2.0}
     assert _in_words({"shape": "interval", **ends}) == "-1.00 to 2.00"

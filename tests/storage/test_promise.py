@@ -38,8 +38,7 @@ def specifications(model):
 def test_a_committed_sample_gives_its_recorded_answers(path, tmp_path, monkeypatch):
     """It does so once saved again, and without asking for today's usual errors."""
     if path.parent.name == "v1":
-        for kind in (Regression, nf.Panel, nf.ErrorGMM, nf.Poisson, nf.Binomial):
-            monkeypatch.setattr(kind, "usual_errors", None)
+        monkeypatch.setattr(errors, "calibrated_errors", None)
     result = nf.load(path)
     result.save(tmp_path / "again")
     assert_recorded(again := nf.load(tmp_path / "again"), path)

@@ -18,13 +18,22 @@ def fields(seed, slope=0.0, n=80):
 
 
 def test_it_passes_real_slopes_and_few_spurious_ones():
+    options = {"draws": 39, "errors": "classical"}
     null, real = (
-        [nf.placebo("y ~ x", fields(seed, slope), "x", draws=39) for seed in range(count)]
+        [nf.placebo("y ~ x", fields(seed, slope), "x", **options) for seed in range(count)]
         for slope, count in ((0, 40), (1.5, 8))
     )
     assert sum(test.p <= 0.05 for test in null) <= 5 < 10 <= sum(t.observed.p < 0.05 for t in null)
     assert np.mean([test.false_positive_rate for test in null]) > 0.2
     assert all(test.p <= 0.05 for test in real)
+
+
+def test_it_judges_the_errors_that_the_model_has():
+    default, textbook = (
+        nf.placebo("y ~ x", fields(0), "x", draws=99, errors=kind) for kind in (None, "classical")
+    )
+    assert default.observed.p == nf.fit("y ~ x", fields(0)).coefficients.loc["x", "p"]
+    assert default.false_positive_rate < 0.12 < textbook.false_positive_rate
 
 
 @pytest.mark.parametrize("model", ["ols", "error", "slx", "gp"])
