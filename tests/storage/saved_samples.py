@@ -121,6 +121,7 @@ SAMPLES = {
     "ols-absorbed": ("columbus", "CRIME ~ INC | NSA + EW", "ols", WEIGHTED | {"errors": "robust"}),
     "ols-instrumented": ("columbus", "CRIME ~ INC | CP | HOVAL ~ DISCBD", "ols", {}),
     "poisson-absorbed": ("columbus", "I(CRIME // 1) ~ INC | NSA", "poisson", {}),
+    "error-widened": ("lucas", "log(price) ~ TLA", "error", LARGE_HOMES | {"errors": "classical"}),
     "lag-conley": (*CRIME, "lag", {"cutoff": 5.0}),
 }
 

@@ -26,7 +26,7 @@ def predict(
     ] = "best",
     intervals: Annotated[
         Literal["model", "conformal"] | None,
-        Parameter(help="Default: the model's own if it has them."),
+        Parameter(help="Default: its own if any, widened away from the data; model: unwidened."),
     ] = None,
     weights: Annotated[
         str | None, Parameter(help="file:PATH that also holds the new rows, or a recipe.")

@@ -114,6 +114,10 @@ class Fitted(ABC):
         """The held-out errors behind its intervals, if the fit found them anyway."""
         return None
 
+    def refit(self, model: "Model", sample: Sample) -> "Fitted":
+        """Its ``model`` on some of its rows, to try intervals on. Costly choices may be kept."""
+        return model.fit(sample)
+
     def parameters(self) -> dict[str, float]:
         """The coefficients and spatial parameters, if there are any, without their inference."""
         return {}
@@ -178,6 +182,11 @@ class Model(ABC):
     def uses_weights(self) -> bool:
         """Whether spatial weights have a part in its estimates or their checks."""
         return any(part.uses_weights for part in self.parts)
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its intervals must give away neither the errors nearby nor the nearest row."""
+        return any(part.is_private for part in self.parts)
 
     @property
     def absorbs_effects(self) -> bool:

@@ -1,41 +1,31 @@
 """The table that ``predict`` returns: a row for every input row."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from nearfit.errors import DataError
-from nearfit.models.base import Fitted, Model
-from nearfit.models.spans import Spans, screened
+from nearfit.models.base import Fitted
+from nearfit.models.spans import screened
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.resampling.conformal import Calibration, distance_to_data, tails
+from nearfit.resampling.intervals import widening_factors
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
+from nearfit.resampling.widening import widened
 from nearfit.space.locations import Locations
+
+if TYPE_CHECKING:
+    from nearfit.models.result import Result
 
 # The mean of exp(error) is taken over this many equally likely errors.
 _SMEARING = (np.arange(64) + 0.5) / 64
 
 
-class FittedResult(Protocol):
-    """What is read of a result. The last three are found only when they are asked for."""
-
-    @property
-    def model(self) -> Model: ...
-    @property
-    def state(self) -> Fitted: ...
-    @property
-    def spans(self) -> Spans: ...
-    @property
-    def calibration(self) -> Calibration: ...
-    @property
-    def reach(self) -> float | None: ...
-
-
 def prediction_table(
-    result: FittedResult,
+    result: "Result",
     frame: pd.DataFrame,
     predict: Callable[[Targets], Prediction],
     level: float | None,
@@ -64,7 +54,10 @@ def prediction_table(
     else:
         conformal = len(targets) and (prediction.sd is None or intervals == "conformal")
         calibration = result.calibration if conformal else None
-        columns = _with_intervals(state, targets, prediction, level, calibration, means)
+        factor = np.ones(len(targets))
+        if len(targets) and intervals != "model":
+            factor = widening_factors(result, targets, calibration)
+        columns = _with_intervals(state, targets, prediction, level, calibration, factor, means)
     table = pd.DataFrame(columns, index=targets.rows).reindex(range(n))
     for reason, rows in prediction.flags.items():
         flags.setdefault(reason, np.zeros(n, dtype=bool))[targets.rows[rows]] = True
@@ -101,21 +94,23 @@ def _with_intervals(
     prediction: Prediction,
     level: float,
     calibration: Calibration | None,
+    factor: Floats,
     means: bool,
 ) -> dict[str, Floats]:
-    """The predictions with their intervals, which are conformal if there is a ``calibration``."""
+    """The predictions with intervals, conformal if there is a ``calibration``, times ``factor``."""
     mean, distances = prediction.mean, distance_to_data(state.sample, targets)
     name = state.sample.design.encoder.log_outcome
     if calibration is None:
         assert prediction.sd is not None
         low, high = prediction.interval(level)
-        log_mean = mean + prediction.sd**2 / 2
+        log_mean = mean + (factor * prediction.sd) ** 2 / 2
     else:
         wanted = np.append(tails(level), _SMEARING) if name and means else tails(level)
         quantiles = calibration.quantiles(mean, distances, targets, wanted)
         low, high = quantiles[:, 0], quantiles[:, 1]
-        spread = quantiles[:, 2:] - mean[:, None]
+        spread = factor[:, None] * (quantiles[:, 2:] - mean[:, None])
         log_mean = mean + np.log(np.exp(spread).mean(axis=1)) if name and means else mean
+    low, high = widened(prediction, low, high, factor)
     columns = {"prediction": mean, "low": low, "high": high}
     if name:
         logs = {"median": mean, "mean": log_mean, "low": low, "high": high}

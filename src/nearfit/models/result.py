@@ -24,7 +24,8 @@ from nearfit.models.spans import Spans, spans_of
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
-from nearfit.resampling.conformal import Calibration, calibrate, validated_reach
+from nearfit.resampling.conformal import validated_reach
+from nearfit.resampling.intervals import WithIntervals
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
 from nearfit.space.recipes import check_choice
@@ -42,7 +43,7 @@ class Text(str):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Displayable):
+class Result(Displayable, WithIntervals):
     """A model's specification and what it learned. Tables come as DataFrames.
 
     It comes from :func:`fit` or :func:`load`.
@@ -152,11 +153,6 @@ class Result(Displayable):
         return used.reindex(range(len(source))).set_axis(source.index)
 
     @cached_property
-    def calibration(self) -> Calibration:
-        """The held-out errors behind conformal intervals; finding them takes a few refits."""
-        return calibrate(self.model, self.state)
-
-    @cached_property
     def reach(self) -> float | None:
         """The distance from the data beyond which a prediction is flagged as ``outside``."""
         return validated_reach(self.sample)
@@ -186,7 +182,8 @@ class Result(Displayable):
         level : the share of outcomes that intervals should cover; None leaves out them and
             distances.
         method : ``best``; a linear model also has ``trend`` and ``reduced``.
-        intervals : ``"conformal"`` replaces a model's own.
+        intervals : ``"conformal"`` replaces a model's own. Either widens far from the data and in
+            later periods, but ``"model"`` gives the model's own as they are.
         weights : for a linear model, weights that hold the new rows beside the fitted ones.
 
         Examples

@@ -141,6 +141,15 @@ class Calibration:
         band = np.searchsorted(self.edges, np.nan_to_num(distances))
         return predicted[:, None] + scale[:, None] * table[band]
 
+    def for_refit(self, refit: Predictor, sample: Sample, hidden: Bools) -> "Calibration":
+        """As it would be for a fit that saw no errors at the sample's ``hidden`` rows."""
+        known, rows = self.difficulty, sample.order
+        if known.places is None:
+            return self
+        seen = ~hidden[rows[nearest(sample.locations.take(rows), 1, known.places)[1][:, 0]]]
+        blind = replace(known, places=known.places.take(seen), sizes=known.sizes[seen])
+        return replace(self, difficulty=blind)
+
 
 def _quantiles(scores: Floats, probabilities: Floats) -> Floats:
     """Conformal quantiles: a new score is as likely to fall in any of the count + 1 gaps.
@@ -175,7 +184,7 @@ class Holdout:
         difficulty, features = _learn_difficulty(self, predicted, errors)
         scores = errors / difficulty.scale(features)
         distances = np.nan_to_num(self.distances)
-        edges = _band_edges(distances)
+        edges = band_edges(distances, _FEWEST_IN_BAND, _MOST_BANDS)
         band = np.searchsorted(edges, distances)
         by_band = tuple(np.sort(scores[band == b]) for b in range(len(edges) + 1))
         return Calibration(difficulty, edges, by_band)
@@ -214,13 +223,13 @@ def calibrate(model: Learner, fitted: Predictor) -> Calibration:
     return holdout.calibration(np.concatenate(found))
 
 
-def _band_edges(distances: Floats) -> Floats:
-    """Edges that give every band enough errors, however many distances are equal."""
-    bands = int(np.clip(len(distances) // (2 * _FEWEST_IN_BAND), 1, _MOST_BANDS))
+def band_edges(distances: Floats, fewest: int, most: int) -> Floats:
+    """Edges that give every band ``fewest`` errors, however many distances are equal."""
+    bands = int(np.clip(len(distances) // (2 * fewest), 1, most))
     ordered, edges, start = np.sort(distances), [], 0
     for edge in np.quantile(ordered, np.arange(1, bands) / bands):
         stop = int(np.searchsorted(ordered, edge, side="right"))
-        if min(stop - start, len(ordered) - stop) >= _FEWEST_IN_BAND:
+        if min(stop - start, len(ordered) - stop) >= fewest:
             edges.append(edge)
             start = stop
     return np.array(edges)
@@ -283,17 +292,19 @@ def tails(level: float) -> Floats:
     return np.array([(1 - level) / 2, (1 + level) / 2])
 
 
-def predict_with_intervals(
-    model: Learner, fitted: Predictor, targets: Targets, level: float
-) -> tuple[Prediction, Floats, Floats]:
-    """The model's own intervals, or else conformal ones calibrated on its training rows."""
-    probabilities, prediction = tails(level), fitted.predict(targets)
-    if prediction.sd is not None:
-        return prediction, *prediction.interval(level)
-    distances = distance_to_data(fitted.sample, targets)
-    calibration = calibrate(model, fitted)
-    low, high = calibration.quantiles(prediction.mean, distances, targets, probabilities).T
-    return prediction, low, high
+def plain_interval(
+    sample: Sample,
+    targets: Targets,
+    prediction: Prediction,
+    level: float,
+    calibration: Calibration | None,
+) -> tuple[Floats, Floats]:
+    """The model's own, or with a ``calibration`` the conformal one, before any widening."""
+    if calibration is None:
+        return prediction.interval(level)
+    distances = distance_to_data(sample, targets)
+    low, high = calibration.quantiles(prediction.mean, distances, targets, tails(level)).T
+    return low, high
 
 
 def placeless_calibration(sample: Sample, predicted: Floats) -> Calibration:

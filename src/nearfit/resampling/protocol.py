@@ -113,8 +113,13 @@ class Predictor(Protocol):
 
     def own_calibration(self) -> Any: ...
 
+    def refit(self, model: Any, sample: Sample) -> "Predictor": ...
+
 
 class Learner(Protocol):
+    @property
+    def is_private(self) -> bool: ...
+
     def fit(self, sample: Sample) -> Predictor: ...
 
 

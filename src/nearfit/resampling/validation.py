@@ -11,8 +11,9 @@ from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.numerics.threads import each
 from nearfit.progress import announce, listening
-from nearfit.resampling.conformal import distance_to_data, predict_with_intervals
-from nearfit.resampling.protocol import Fold, Predictor, Targets
+from nearfit.resampling.conformal import distance_to_data
+from nearfit.resampling.intervals import predict_with_intervals
+from nearfit.resampling.protocol import Fold, Learner, Predictor, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import Split
 from nearfit.stats.inference import Quantity
@@ -36,7 +37,7 @@ class Explained(Predictor, Protocol):
     def parameters(self) -> dict[str, float]: ...
 
 
-class Candidate(Protocol):
+class Candidate(Learner, Protocol):
     def fit(self, sample: Sample) -> Explained: ...
 
 

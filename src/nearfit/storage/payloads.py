@@ -95,7 +95,8 @@ _REGRESSION = {
 _FIELD = {
     "process": Part(
         "models.process.gp.fitted:FieldFit",
-        "sample covariance exact neighbours estimated notes calibrated",
+        "sample covariance exact neighbours estimated notes calibrated by_scpc",
+        added={"by_scpc": True},
     ),
     "covariance": Part(
         "models.process.gp.covariance:Covariance", "kind range smoothness partial_sill nugget"
@@ -132,9 +133,15 @@ _TREES = {
 
 # Models that fit afresh around each place.
 _LOCAL = {
-    "gwr": Part("models.local.gwr.models:GWRFit", "sample kernel adaptive criterion bandwidths"),
+    "gwr": Part(
+        "models.local.gwr.models:GWRFit",
+        "sample kernel adaptive criterion bandwidths errors",
+        added={"errors": "classical"},
+    ),
     "mgwr": Part(
-        "models.local.gwr.models:MGWRFit", "sample kernel adaptive criterion bandwidths settled"
+        "models.local.gwr.models:MGWRFit",
+        "sample kernel adaptive criterion bandwidths errors settled",
+        added={"errors": "classical"},
     ),
     "knn": Part("models.local.knn:KNNFit", "sample model k place"),
     "cohorts": Part(
@@ -199,7 +206,8 @@ _ANSWERS = {
     "result": Part(
         "models.result:Result",
         "specification=model fit=state",
-        kept="summary=summarised diagnostics calibration reach spans",
+        kept="summary=summarised diagnostics calibration widenings reach spans",
+        added={"widenings": {}},
         inline=True,
     ),
     "summary": Part(
@@ -217,6 +225,7 @@ _ANSWERS = {
     "decisive-row": Part("models.summary:DecisiveRow", "row without", inline=True),
     "calibration": Part("resampling.conformal:Calibration", "difficulty edges scores"),
     "timed-calibration": Part("models.value.model:TimedCalibration", "difficulty edges scores fit"),
+    "widening": Part("resampling.widening:Widening", "knots factors"),
     "difficulty": Part(
         "resampling.conformal:Difficulty", "places sizes predictions unit_distance slopes low high"
     ),

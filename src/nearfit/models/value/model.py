@@ -1,7 +1,8 @@
 """A model of log sale prices that knows when each sale was made."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -17,7 +18,7 @@ from nearfit.models.value.index import PriceIndex
 from nearfit.models.value.screening import screen
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.resampling.conformal import Calibration, calibrate
-from nearfit.resampling.protocol import Prediction, Targets
+from nearfit.resampling.protocol import Prediction, Predictor, Targets
 from nearfit.resampling.sample import Sample
 
 _DEFAULT_LEARNER: Any = "auto"
@@ -62,6 +63,9 @@ class Valuer(Model):
         return (*self.learner.columns(), *filter(None, [self.region]))
 
     def fit(self, sample: Sample) -> "ValuerFit":
+        return self.fit_by(self.learner.fit, sample)
+
+    def fit_by(self, learn: Callable[[Sample], Fitted], sample: Sample) -> "ValuerFit":
         times, index, flags = sample.times, None, {}
         y, regions = sample.y, _regions(sample.frame, self.region)
         if self.timing == "index":
@@ -75,7 +79,7 @@ class Valuer(Model):
             terms.insert(0, f"C(`{cells.find_column(sample.source, self.region)}`)")
         net = replace(sample, design=replace(sample.design, y=y))
         wide = widened_sample(net, {name: _seen(times.values, times, self.timing)}, terms)
-        return ValuerFit(sample, self, index, flags, name, self.learner.fit(wide))
+        return ValuerFit(sample, self, index, flags, name, learn(wide))
 
 
 def in_years(values: Floats, sales: Times) -> Floats:
@@ -172,6 +176,9 @@ class ValuerFit(Fitted):
         net = calibrate(self.model.learner, self.part)
         return TimedCalibration(net.difficulty, net.edges, net.scores, self)
 
+    def refit(self, model: Model, sample: Sample) -> "ValuerFit":
+        return self.model.fit_by(partial(self.part.refit, self.model.learner), sample)
+
     def summarise(self) -> Summary:
         own = self.part.summarise()
         flagged = {why: int(rows.sum()) for why, rows in self.flags.items()}
@@ -195,6 +202,10 @@ class TimedCalibration(Calibration):
     """The learner's errors, widened by those of the index where it is carried beyond the sales."""
 
     fit: ValuerFit
+
+    def for_refit(self, refit: Predictor, sample: Sample, hidden: Bools) -> Calibration:
+        assert isinstance(refit, ValuerFit)
+        return Calibration.for_refit(replace(self, fit=refit), refit, sample, hidden)
 
     def quantiles(
         self, predicted: Floats, distances: Floats, targets: Targets, probabilities: Floats

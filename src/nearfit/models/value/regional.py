@@ -13,7 +13,6 @@ from nearfit.data.places import has_geometry
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
 from nearfit.models.learners.regressor import IN_SAMPLE
-from nearfit.models.learners.trees.parcels import ParcelForest
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.threads import each
@@ -103,11 +102,6 @@ class Regional(Model):
         return f"regional {self.learner.name}"
 
     @property
-    def is_private(self) -> bool:
-        """Whether its intervals must not follow the errors nearby, which would give those away."""
-        return isinstance(self.learner, ParcelForest)
-
-    @property
     def title(self) -> str:
         return f"{self.learner.title}, area by area"
 
@@ -177,6 +171,11 @@ class RegionalFit(Fitted):
         if self.model.is_private:
             return placeless_calibration(self.sample, self.sample.y - self.residuals)
         return self.calibration
+
+    def refit(self, model: Model, sample: Sample) -> Fitted:
+        if sample.n > self.model.sales_per_model:
+            return model.fit(sample)
+        return self.parts[0].refit(self.model.learner, sample)
 
     def predict(self, targets: Targets) -> Prediction:
         xy = self.sample.locations.flatten(targets.locations)

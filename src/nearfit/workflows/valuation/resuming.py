@@ -107,7 +107,8 @@ class Checkpoint:
                 fold, kept, *without = Reader(archive, manifest["objects"]).value(manifest["root"])
                 # The file has only the columns that predicting needs; a report wants them all.
                 result = Result(kept.model, replace(kept.state, sample=sample))
-                vars(result).update(calibration=kept.calibration, reach=kept.reach)
+                for name in ("calibration", "widenings", "reach"):
+                    vars(result)[name] = getattr(kept, name)
                 return Appraiser(result, tuple(without), fold)
         return None
 

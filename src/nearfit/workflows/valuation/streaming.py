@@ -22,6 +22,7 @@ from nearfit.models.known_ids import id_keys
 from nearfit.models.newdata import has, with_sources
 from nearfit.models.result import Result
 from nearfit.models.value.model import Valuer
+from nearfit.numerics.blas import one_blas_thread
 from nearfit.numerics.threads import each
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
@@ -128,6 +129,8 @@ class Stream:
         checkpoint = resuming.Checkpoint.beside(self.output, learning)
         if (appraiser := checkpoint.open(sample)) is None:
             appraiser = Appraiser.learn(model, sample, cross_fit, run)
+            with one_blas_thread():  # Found once here, not on every machine that predicts.
+                _ = appraiser.result.widenings
             if not self.publish:
                 announce("Keeping the models, in case the run is interrupted")
                 checkpoint.keep(appraiser)

@@ -14,7 +14,8 @@ from nearfit.models.value.model import Valuer
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.canonical import inverse
 from nearfit.progress import announce
-from nearfit.resampling.conformal import placeless_calibration, predict_with_intervals, tails
+from nearfit.resampling.conformal import placeless_calibration, tails
+from nearfit.resampling.intervals import predict_with_intervals
 from nearfit.resampling.protocol import Fold, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.splits import BlockSplit

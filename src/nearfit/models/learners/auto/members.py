@@ -76,7 +76,7 @@ class AutoMembers:
             stages = dict.fromkeys([*names, "network"] if networks else names, 1.0)
 
         def boost(name: str) -> Ensemble:
-            rate, columns, trees = _BOOSTED[name]
+            rate, columns, _ = _BOOSTED[name]
             settings = {
                 "learning_rate": rate,
                 "feature_fraction": columns,
@@ -84,7 +84,7 @@ class AutoMembers:
                 "min_data_in_leaf": leaf_rows(len(y)),
                 "max_bin": int(np.clip(len(y) // 16, 31, 511 if name == "trees" else 255)),
             }
-            rounds = np.ceil(stages[name] * min(trees * np.sqrt(len(y)), _MOST_TREES))
+            rounds = np.ceil(stages[name] * _all_trees(name, len(y)))
             return boost_standardised(inputs.seen_by(name), y, settings, int(rounds), seed)
 
         wanted = [name for name in names if name in stages]
@@ -93,6 +93,14 @@ class AutoMembers:
         members = cls(sample, Ridge.fit(X, y), traits, surroundings, boosted, nets)
         fitted = members._predict(inputs, (1.0,))
         return members, {name: values[inverse(order), 0] for name, values in fitted.items()}
+
+    @property
+    def stages(self) -> dict[str, float]:
+        """Those that it was fitted with."""
+        found = {
+            name: e.trees / _all_trees(name, self.sample.n) for name, e in self.boosted.items()
+        }
+        return found | ({} if self.networks is None else {"network": 1.0})
 
     def predict(
         self, targets: Targets, stages: tuple[float, ...] = (1.0,)
@@ -117,6 +125,10 @@ class AutoMembers:
         if self.networks is not None:
             found["network"] = self.networks.predict(inputs.seen_by("network"))[:, None]
         return found
+
+
+def _all_trees(member: str, rows: int) -> float:
+    return min(_BOOSTED[member][2] * rows**0.5, _MOST_TREES)
 
 
 def _place(sample: Sample, targets: Targets | None) -> Floats:

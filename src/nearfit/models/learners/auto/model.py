@@ -1,6 +1,6 @@
 """``auto``: every choice is made on rows held out singly and in holes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -101,6 +101,12 @@ class AutoFit(Fitted):
 
     def own_calibration(self) -> Calibration:
         return self.calibration
+
+    def refit(self, model: Model, sample: Sample) -> "AutoFit":
+        """The members learn afresh; their blend and where they stop stay as chosen."""
+        members, fitted = AutoMembers.fit(sample, self.members.stages)
+        blended = self.blend.combine(fitted, np.ones(sample.n)) + sample.offset
+        return replace(self, sample=sample, members=members, fitted=blended)
 
     def predict(self, targets: Targets) -> Prediction:
         found, isolation = self.members.predict(targets)

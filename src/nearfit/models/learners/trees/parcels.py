@@ -48,6 +48,7 @@ class ParcelForest(Forest):
     """
 
     name: ClassVar[str] = "parcel-forest"
+    is_private: ClassVar[bool] = True
 
     trees: int = 200
     leaf: int = 10

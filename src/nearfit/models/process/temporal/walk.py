@@ -19,6 +19,7 @@ from nearfit.numerics.windows.cohorts import Moments, Penalty, as_table
 from nearfit.progress import announce
 from nearfit.resampling.conformal import tails
 from nearfit.resampling.sample import Sample
+from nearfit.resampling.widening import covering_size
 
 _DEFAULT_WINDOW = 60
 _LIMITS = {"horizon": (1, 120), "lags": (0, 120), "season": (2, 366), "window": (3, 20_000)}
@@ -150,19 +151,19 @@ def _regress(X: Floats, y: Floats) -> Floats:
 def margins(origins: Ints, step: int, errors: Floats, plan: Plan) -> Floats:
     """Half the width of each interval of one step, from the errors known at its origin.
 
-    ``origins`` ascend. Rows of one period share shocks, so periods are what is exchanged: each of
-    the P past ones has the weight 1 / (P + 1), divided among its rows. NaN while P is too small.
+    ``origins`` ascend. Rows of one period may all share a shock, so it is NaN until the past
+    periods alone are enough for the level.
     """
     found, scored = np.full(len(origins), np.nan), np.isfinite(errors)
-    sizes = np.abs(errors[scored])
-    made, starts, counts = np.unique(origins[scored], return_index=True, return_counts=True)
-    weights, starts = np.repeat(1 / counts, counts), np.append(starts, len(sizes))
+    sizes, periods = np.abs(errors[scored]), origins[scored]
+    made, starts = np.unique(periods, return_index=True)
+    starts = np.append(starts, len(sizes))
     remembered = max(_REMEMBERED_PERIODS, 5 * plan.periods_for_interval)
     for origin in np.unique(origins):
         last = int(np.searchsorted(made, origin - step, "right"))
         first = max(0, last - remembered)
         if last - first >= max(plan.periods_for_interval, 1):
-            order = starts[first] + np.argsort(sizes[starts[first] : starts[last]])
-            rank = np.searchsorted(weights[order].cumsum(), plan.level * (last - first + 1) - 1e-7)
-            found[slice(*np.searchsorted(origins, [origin, origin + 1]))] = sizes[order[rank]]
+            past = slice(starts[first], starts[last])
+            now = slice(*np.searchsorted(origins, [origin, origin + 1]))
+            found[now] = covering_size(sizes[past], periods[past], plan.level)
     return found
