@@ -24,6 +24,7 @@ import false_positives
 import gaussian_process
 import geographies
 import gwr
+import interval_coverage
 import kernels
 import local_regression
 import neighbours
@@ -34,6 +35,7 @@ import sizes
 import time_paths
 import valuation
 import value_scale
+import verdicts
 
 CASES = {
     **autoregression.CASES,
@@ -43,6 +45,7 @@ CASES = {
     **checking.CASES,
     **kernels.CASES,
     **accuracy.CASES,
+    **interval_coverage.CASES,
     **gaussian_process.CASES,
     **local_regression.CASES,
     **gwr.CASES,
@@ -56,6 +59,7 @@ CASES = {
     **value_scale.CASES,
     **false_positives.CASES,
     **sizes.CASES,
+    **verdicts.CASES,
     **ecological.CASES,
     **geographies.CASES,
 }

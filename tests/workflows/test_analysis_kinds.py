@@ -17,7 +17,7 @@ def test_an_instrumented_panel_is_the_fit_of_its_formula():
     np.testing.assert_allclose(found.best.coefficients["estimate"], expected, rtol=1e-7)
     assert found.recommendation.adequate
     assert found.validation.scores["split"].str.startswith("forward").all()
-    assert any(note.startswith("There are no verdicts") for note in found.notes)
+    assert found.verdicts["price"].own.high < 0
 
 
 def test_weak_instruments_and_unheeded_correlation_call_for_caution():
@@ -27,7 +27,8 @@ def test_weak_instruments_and_unheeded_correlation_call_for_caution():
     weak = advice(county_panel(strength=0.05))
     assert not weak.adequate
     assert any("price are weak" in reason for reason in weak.reasons)
-    assert not advice(county_panel(rho=0.8)).adequate
+    assert not advice(county_panel(rho=0.8), cluster="county").adequate
+    assert advice(county_panel(rho=0.8)).adequate
     assert advice(county_panel(rho=0.8), cutoff=3).adequate
 
 

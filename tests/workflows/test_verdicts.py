@@ -4,9 +4,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import scatter
+from support import county_panel, scatter
 
 import nearfit as nf
+from nearfit.models.spill.fitted import fit_spill
+from nearfit.report.wording import interval
 
 
 def smooth_field(frame, random):
@@ -37,20 +39,83 @@ def test_a_variable_holds_up_as_a_whole_when_its_powers_are_each_in_doubt():
     assert "Holds up: age (whole effect)" in str(analysis)
     # About the mean, the linear term's coefficient is the average slope.
     frame["age"] -= frame["age"].mean()
-    expected = nf.fit("y ~ age + I(age**2) + b", frame, "gp").coefficients.loc["age"]
+    expected = nf.analyze(frame, "y ~ age + I(age**2) + b", validate=False).verdicts["age"].own
     found = analysis.to_dict()["whole_verdicts"]["age"]
-    for key in ("estimate", "low", "high"):
-        assert found[key] == pytest.approx(expected[key], rel=1e-4)
+    # The prior is on each column, so the two forms agree only to a part of a standard error.
+    assert found["estimate"] == pytest.approx(expected.estimate, abs=expected.se / 2)
+    assert found["low"] < 0.5 < found["high"]
 
 
-def test_the_json_and_the_report_lead_with_the_calibrated_p():
+def test_the_json_and_the_report_lead_with_the_same_verdicts():
     analysis = nf.analyze("example:columbus", "CRIME ~ INC + HOVAL")
     record, text = analysis.to_dict(), str(analysis)
-    calibrated = nf.fit("CRIME ~ INC + HOVAL", "example:columbus", "gp").coefficients
-    assert {t: v["p"] for t, v in record["verdicts"].items()} == calibrated["p"][1:].to_dict()
+    for found in record["verdicts"].values():
+        parts = found, found["neighbours"], found["total"]
+        assert parts[0]["estimate"] + parts[1]["estimate"] == pytest.approx(parts[2]["estimate"])
+        assert found["spills"] == (parts[1]["p"] < 0.05)
+        for part in parts:
+            assert (part["p"] < 0.05) == (part["low"] * part["high"] > 0)
+            assert interval(part["low"], part["high"], 3) in text
     assert text.index("once geography is allowed for") < text.index("Recommended")
     refits = record["sensitivity"]["weights"]
     assert list(refits) == ["queen", "rook", "queen:2", "knn:6"]
     rook = nf.fit("CRIME ~ INC + HOVAL", "example:columbus", analysis.recommended, weights="rook")
     total = rook.impacts().loc[("INC", "total"), "estimate"]
     assert refits["rook"]["totals"]["INC"]["estimate"] == pytest.approx(total)
+
+
+def test_a_neighbours_effect_is_not_taken_for_an_own_one_under_other_weights():
+    frame, random, found = scatter(250, 1), np.random.default_rng(4), Counter()
+    graph, slope = nf.weights(frame, "knn:14"), np.array([0.0, 1.0])
+    for _ in range(20):
+        frame["x"] = smooth_field(frame, random)
+        frame["y"] = 2.5 * graph.matrix @ frame["x"] + random.normal(size=250)
+        fit = fit_spill(nf.fit("y ~ x", frame).state)
+        total = fit.total(slope)
+        found.update(own=int(fit.own(slope).p < 0.05), spills=int(fit.neighbours(slope).p < 0.05))
+        found.update(covered=int(total.low < 2.5 < total.high))
+    assert found["own"] <= 2
+    assert min(found["spills"], found["covered"]) >= 17
+
+
+def test_correlated_errors_are_no_spillover_and_none_is_ruled_out():
+    frame, random = scatter(200, 1), np.random.default_rng(5)
+    frame["y"] = frame["a"] + smooth_field(frame, random)
+    analysis = nf.analyze(frame, "y ~ a", validate=False)
+    assert (analysis.verdicts["a"].verdict, analysis.verdicts["a"].spills) == ("holds up", False)
+    assert "does not rule one out" in str(analysis)
+    assert "not spill" not in str(analysis)
+
+
+def test_the_rows_order_and_a_terms_units_change_no_verdict():
+    frame = scatter(150, 1)
+    frame["y"] = frame["a"] + smooth_field(frame, np.random.default_rng(6))
+    other = frame[::-1].assign(a=1000 * frame["a"] + 5e4)
+    first, second = (
+        fit_spill(nf.fit("y ~ a", rows).state).total(np.array([0, unit]))
+        for rows, unit in ((frame, 1.0), (other, 1000.0))
+    )
+    assert vars(second) == pytest.approx(vars(first), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "term", "truth"),
+    [
+        ("y ~ x + price", {"case_weights": "people"}, "x", 1),
+        ("y ~ x | county + year | price ~ tax", {"cluster": "county"}, "price", -1),
+        ("cases ~ x | county + year", {"family": "poisson"}, "x", 0.3),
+    ],
+)
+def test_every_kind_of_panel_gets_verdicts(formula, options, term, truth):
+    keys = {"id": "county", "time": "year", "validate": False}
+    found = nf.analyze(county_panel(states=1), formula, **keys, **options).verdicts[term]
+    assert found.verdict == "holds up"
+    assert found.own.estimate == pytest.approx(truth, abs=3 * found.own.se)
+    assert found.total.estimate == pytest.approx(truth, abs=3 * found.total.se)
+
+
+def test_a_term_that_all_neighbours_share_has_no_separate_spillover():
+    found = nf.analyze(county_panel(), "y ~ x + year", id="county", time="year", validate=False)
+    trend = found.to_dict()["verdicts"]["year"]
+    assert "neighbours" not in trend
+    assert (trend["total"]["estimate"], trend["spills"]) == (trend["estimate"], False)

@@ -100,7 +100,10 @@ def _verdicts(verdicts: dict[str, Verdict]) -> Record:
     return {
         name: {
             "verdict": v.verdict,
-            **vars(v.calibrated),
+            **vars(v.own),
+            "neighbours": v.neighbours,
+            "total": v.total,
+            "spills": v.spills,
             "ols": v.ols,
             "recommended": v.recommended,
             "terms": v.terms or None,

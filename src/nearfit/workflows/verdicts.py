@@ -1,15 +1,18 @@
-"""Whether each regressor's relationship survives geography, and other choices of weights."""
+"""Whether each regressor's effect survives geography and spills over, and what the weights do."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
-from nearfit.models.process.gp.models import GP
+from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.result import Result, fit_sample
+from nearfit.models.spill.fitted import fit_spill
+from nearfit.numerics.arrays import Floats
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample
 from nearfit.stats.inference import LEVEL, Quantity
@@ -22,84 +25,71 @@ _ALTERNATIVES = 3
 
 @dataclass(frozen=True)
 class Verdict:
-    """A term's slope under three methods. ``recommended`` is a direct impact if effects spill.
+    """A term's ``own`` effect, that of its ``neighbours``' values, and their ``total``.
 
-    A verdict on a variable's whole effect has the ``terms`` through which the variable acts.
+    ``neighbours`` is None for a term that has no neighbours' mean of its own. For comparison,
+    ``ols`` is the plain model's slope with textbook errors, and ``recommended`` the recommended
+    model's direct impact. A variable's whole effect has the ``terms`` through which it acts.
     """
 
-    calibrated: Quantity
+    own: Quantity
+    neighbours: Quantity | None
+    total: Quantity
     ols: Quantity
-    recommended: Quantity
+    recommended: Quantity | None
     terms: tuple[str, ...] = ()
 
     @property
     def verdict(self) -> str:
-        if _significant(self.calibrated):
+        """On the own effect."""
+        if _significant(self.own):
             return HOLDS_UP
         return (
             GEOGRAPHY if _significant(self.ols) or _significant(self.recommended) else NO_EVIDENCE
         )
 
+    @property
+    def spills(self) -> bool:
+        """Whether a spillover is shown. False does not show that there is none."""
+        return _significant(self.neighbours)
 
-def _significant(estimate: Quantity) -> bool:
-    return estimate.p is not None and estimate.p < 1 - LEVEL
-
-
-def beyond_a_trend(baseline: Result) -> str | None:
-    """What the baseline has that a Gaussian trend in the formula's columns lacks, if anything."""
-    if baseline.state.pearson is not None:
-        return "counts or binary outcomes"
-    if baseline.sample.design.encoder.endogenous:
-        return "instruments"
-    return "absorbed effects" if "absorbed" in baseline.summarised.details else None
+    @property
+    def only_in_total(self) -> bool:
+        """Whether there is an effect that the data cannot place, here or next door."""
+        return _significant(self.total) and not (_significant(self.own) or self.spills)
 
 
-def give_verdicts(baseline: Result, recommended: Result) -> list[dict[str, Verdict]]:
-    """Those on the terms, and those on variables' whole effects."""
-    weighted = "case weights" if vars(baseline.model).get("case_weights") else None
-    if lacking := beyond_a_trend(baseline) or weighted:
-        raise DataError(f"the calibrated method takes no {lacking}.")
-    announce("Checking each regressor against geography")
-    calibrated = fit_sample(GP(), baseline.sample)
-    return [each(calibrated, baseline, recommended) for each in (judge, judge_whole)]
+def _significant(estimate: Quantity | None) -> bool:
+    return estimate is not None and estimate.p is not None and estimate.p < 1 - LEVEL
 
 
-def judge(calibrated: Result, ols: Result, recommended: Result) -> dict[str, Verdict]:
-    names, impacts = ols.sample.names, recommended.summarised.impacts
-    return {
-        term: Verdict(
-            calibrated.summarised.coefficients[term],
-            ols.summarised.coefficients[term],
-            impacts[term].direct if term in impacts else recommended.summarised.coefficients[term],
-        )
-        for term in (names[j] for j in slope_columns(names))
-    }
+def give_verdicts(plain: Result, recommended: Result) -> list[dict[str, Verdict]]:
+    """Those on the terms, and those on the variables that enter several, as x and its square do.
 
-
-def judge_whole(calibrated: Result, ols: Result, recommended: Result) -> dict[str, Verdict]:
-    """The average effect of each variable that enters several terms, as x and its square do.
-
-    Those terms move together, so each alone can be in doubt when the variable is not.
+    Such terms move together, so each alone can be in doubt when the variable is not.
     """
-    sample, plain, best = ols.sample, ols.diagnostics.effects, recommended.diagnostics.effects
-    found = [
-        (name, columns, slopes.mean(axis=0))
-        for name, columns, slopes in variable_slopes(sample.design.encoder, sample.frame, True)
-        if name in plain and name in best
+    announce("Checking each regressor against geography")
+    fit, sample, best = cast(Point, plain.state), plain.sample, recommended.summarised
+    if not (slopes := slope_columns(names := sample.names)):
+        return [{}, {}]
+    spill, textbook, axes = fit_spill(fit), fit.textbook, np.eye(len(names))
+
+    def judge(change: Floats, rival: Quantity | None, terms: tuple[str, ...] = ()) -> Verdict:
+        slope = textbook.quantity(change @ fit.beta[: len(names)], change)
+        own, neighbours = spill.own(change), spill.neighbours(change)
+        total = own if neighbours is None else spill.total(change)
+        return Verdict(own, neighbours, total, slope, rival, terms)
+
+    direct = best.coefficients | {term: impact.direct for term, impact in best.impacts.items()}
+    effects = {name: each.direct for name, each in recommended.diagnostics.effects.items()}
+    wholes = variable_slopes(sample.design.encoder, sample.frame, True)
+    return [
+        {names[j]: judge(axes[j], direct.get(names[j])) for j in slopes},
+        {
+            name: judge(moves.mean(0) @ axes[at], effects.get(name), tuple(names[j] for j in at))
+            for name, at, moves in wholes
+        },
     ]
-    if not found:
-        return {}
-    weights = np.zeros((len(found), len(sample.names)))
-    for row, (_, columns, mean) in zip(weights, found, strict=True):
-        row[columns] = mean
-    uncertainty = calibrated.state.uncertainty
-    sums = [uncertainty.quantity(row @ uncertainty.values, row) for row in weights]
-    return {
-        name: Verdict(
-            whole, plain[name].direct, best[name].direct, tuple(sample.names[j] for j in columns)
-        )
-        for (name, columns, _), whole in zip(found, sums, strict=True)
-    }
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def _meaning(result: Result, spills: bool) -> str:
             "to all other places, and total the two together."
         )
     else:
-        sentences.append("Nothing spills over in this model: the coefficients are the effects.")
+        sentences.append("This model has no term for spillovers: its coefficients are its effects.")
     if encoder.log_outcome:
         sentences.append("The outcome is a logarithm, so 0.01 is about 1%.")
     return " ".join(sentences)

@@ -22,6 +22,7 @@ from nearfit.report.describe.maps import Atlas, describe_spillover
 from nearfit.report.describe.residuals import residual_charts
 from nearfit.report.describe.variogram import variogram_blocks
 from nearfit.report.describe.verdicts import (
+    model_caveat,
     sensitivity_blocks,
     verdict_blocks,
     verdict_figures,
@@ -139,11 +140,11 @@ def _analysis(analysis: Analysis) -> Document:
     ranked = [ranking(analysis.models)] if "aic" in best.summarised.fit else []
     sections = [
         Section("", [*verdict_headline(verdicts, whole), finding, Facts(facts)]),
-        Section("Is each relationship real?", verdict_blocks(verdicts, whole)),
+        Section("Is each relationship real?", verdict_blocks(verdicts, whole, best)),
         Section("", [*atlas.outcome_figures(), *verdict_figures(verdicts, whole, name)]),
         Section("Models side by side", [*ranked, estimates] if len(analysis.models) > 1 else []),
         Section("Coefficients", [coefficient_table(best)] if len(analysis.models) == 1 else []),
-        Section(f"Impacts in the {name} model", impacts),
+        Section(f"Impacts in the {name} model", [*model_caveat(verdicts, impacts), *impacts]),
         *family_sections(best, atlas),
         Section("Do the weights matter?", sensitivity_blocks(analysis.sensitivity)),
         Section("Predicting held-out rows", _held_out(analysis.validation, best.n)),

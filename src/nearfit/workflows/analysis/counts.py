@@ -12,13 +12,13 @@ from nearfit.models.regression.settings import Regression
 from nearfit.models.result import Result
 from nearfit.resampling.sample import Sample
 from nearfit.stats.inference import LEVEL
-from nearfit.workflows.analysis.evidence import absorbs_places, p_text, untestable
+from nearfit.workflows.analysis.evidence import absorbs_places, allows_for_space, p_text, untestable
 from nearfit.workflows.analysis.kind import Candidates, Kind
 from nearfit.workflows.findings import Recommendation
 
 NO_EFFECTS = (
-    "The units repeat over periods, but these models have no fixed effects and take every row as "
-    "a new observation, so their p-values may be too small. Absorb them: 'y ~ x | UNIT + PERIOD'."
+    "The units repeat over periods, but these models have no fixed effects, so whatever is fixed "
+    "about a unit can bias their slopes. Absorb them: 'y ~ x | UNIT + PERIOD'."
 )
 # How far a spline must lower AIC to be chosen when Moran's test has found nothing.
 _CLEAR_GAIN = 6.0
@@ -53,6 +53,10 @@ class Counts(Kind):
         # Effects of each place leave a filter nothing to take up.
         for kind in () if absorbs_places(self.sample) else ("polynomial", "spline", "eigenvectors"):
             yield f"{self.base}+{kind}", replace(model, filter=kind)
+
+    @property
+    def without_space(self) -> Result:
+        return self.results[self.base]
 
     def recommend(self) -> Recommendation:
         return _recommend(self.results, self.base)
@@ -134,7 +138,9 @@ def _recommend(results: Mapping[str, Result], base: str) -> Recommendation:
     way_out = "`model=car` gives each area an effect of its own."
     if best.sample.design.groups:
         way_out = "`errors=scpc` or `cutoff=D` allows for it."
-    if _patterned(best):
+    if _patterned(best) and allows_for_space(best):
+        reasons.append(f"The errors allow for the pattern that is left ({_moran(best)}).")
+    elif _patterned(best):
         problems.append(
             f"A pattern is left in the residuals ({_moran(best)}), so the intervals may still be "
             f"too narrow. {way_out}"

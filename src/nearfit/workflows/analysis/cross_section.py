@@ -78,7 +78,7 @@ def _ols_is_enough(models: Mapping[str, Result]) -> tuple[bool, str]:
         likeness = "alike" if moran.statistic > (moran.expected or 0) else "unlike"
         return False, (
             f"{stated}: neighbours' errors are more {likeness} than chance allows, so the "
-            "p-values of OLS cannot be trusted."
+            "textbook p-values of OLS cannot be trusted."
         )
     lags = [find_test(ols, "lm_lag"), find_test(ols, "lm_wx")]
     if any(test and test.p < DECISIVE for test in lags) and gain > SMALL_GAIN * unexplained:

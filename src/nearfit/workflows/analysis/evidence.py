@@ -1,5 +1,6 @@
 """What a fit's tests say, in the words that every kind of analysis uses."""
 
+from collections.abc import Mapping
 from typing import cast
 
 import pandas as pd
@@ -10,6 +11,7 @@ from nearfit.numerics.absorb import is_nested
 from nearfit.resampling.sample import Sample
 from nearfit.stats.autocorrelation import moran_constants
 from nearfit.stats.inference import Quantity, Test
+from nearfit.workflows.verdicts import Verdict
 
 SIGNIFICANT = 0.05
 # Several richer models are tried, so each must clear a higher bar than a single test would.
@@ -18,16 +20,34 @@ DECISIVE = 0.01
 SMALL_MORAN = 0.05
 SMALL_GAIN = 0.01
 
+_SPATIAL_ERRORS = ("calibrated", "conley", "scpc", "driscoll-kraay")
+# These say what pattern a model describes. Whether an effect spills over is for the verdicts.
 _MEANING = {
-    "slx": "{y} depends on the neighbours' traits as well as a place's own",
-    "lag": "{y} in one place moves with {y} nearby, so effects spill over",
-    "error": "places nearby share influences on {y} that the formula leaves out, "
-    "but effects do not spill over",
-    "durbin": "{y} moves with both the neighbours' {y} and their traits, so effects spill over",
-    "durbin-error": "{y} depends on the neighbours' traits, and places nearby also share "
+    "slx": "{y} moves with the neighbours' traits as well as a place's own",
+    "lag": "{y} in one place moves with {y} nearby",
+    "error": "places nearby share influences on {y} that the formula leaves out",
+    "durbin": "{y} moves with both the neighbours' {y} and their traits",
+    "durbin-error": "{y} moves with the neighbours' traits, and places nearby also share "
     "influences that the formula leaves out",
     "sac": "{y} moves with {y} nearby, and the errors of neighbours are related too",
 }
+
+
+def beside_verdicts(fit: Result, verdicts: Mapping[str, Verdict]) -> list[str]:
+    """A reason for wherever the model and the verdicts seem to differ on spillovers."""
+    spills, modelled = any(v.spills for v in verdicts.values()), bool(fit.summarised.impacts)
+    if spills and not cast(RegressionFit, fit.state).spills_over:
+        return ["This model has no term for the spillovers that the verdicts find. Quote those."]
+    if verdicts and modelled and not spills:
+        return [
+            "This model's indirect impacts rest on its form and its weights. The verdicts assume "
+            "less, and can neither confirm a spillover nor rule one out."
+        ]
+    return []
+
+
+def allows_for_space(fit: Result) -> bool:
+    return fit.summarised.details["errors"] in _SPATIAL_ERRORS
 
 
 def use(fit: Result, process: str) -> str:

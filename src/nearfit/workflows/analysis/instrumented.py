@@ -9,7 +9,6 @@ from nearfit.workflows.findings import Recommendation
 
 CANDIDATES = ("ols", "lag-iv", "error-gmm", "sac-gmm")
 _MEANINGS = {"lag-iv": "lag", "error-gmm": "error", "sac-gmm": "sac"}
-_SPATIAL_ERRORS = ("conley", "scpc", "driscoll-kraay")
 
 
 class Instrumented(Kind):
@@ -28,8 +27,8 @@ class Instrumented(Kind):
         best = self.results[name]
         left, correlated = _leftover(best)
         doubts = _doubts(best)
-        if correlated and best.summarised.details["errors"] not in _SPATIAL_ERRORS:
-            doubts.append("The standard errors ignore that. Try `errors=scpc`, or `cutoff=D`.")
+        if correlated and not evidence.allows_for_space(best):
+            doubts.append("The standard errors ignore that. Try `errors=calibrated`.")
         finding = "Use two-stage least squares, with no spatial terms."
         if name in _MEANINGS:
             finding = evidence.use(best, _MEANINGS[name])

@@ -26,6 +26,11 @@ class Kind(ABC):
     def baseline(self) -> Result:
         return next(iter(self.results.values()))
 
+    @property
+    def without_space(self) -> Result:
+        """The best model that has no spatial part. The verdicts refit it."""
+        return self.baseline
+
     def candidates(self) -> Candidates:
         """The models to fit, by name. The first is the baseline, which must succeed."""
         return ((model.name, model) for model in self.models)

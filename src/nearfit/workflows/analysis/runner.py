@@ -17,9 +17,10 @@ from nearfit.resampling.ranges import residual_variogram
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.validation import areas
 from nearfit.workflows.analysis.choice import choose_kind
+from nearfit.workflows.analysis.evidence import beside_verdicts, untestable
 from nearfit.workflows.analysis.kind import Kind
 from nearfit.workflows.findings import Analysis, Reach
-from nearfit.workflows.verdicts import beyond_a_trend, give_verdicts, vary_weights
+from nearfit.workflows.verdicts import Verdict, give_verdicts, vary_weights
 
 Output = TypeVar("Output")
 
@@ -66,11 +67,12 @@ def analyze(
         if fit := attempt(f"The {name} model was left out", partial(_fit, model, kind.sample)):
             results[name] = fit
     advice = kind.recommend()
-    advice, best = replace(advice, reasons=(*kind.reasons, *advice.reasons)), advice.model
-    judged = attempt("There are no verdicts", lambda: give_verdicts(kind.baseline, results[best]))
-    verdicts, whole = judged or ({}, {})
+    best = advice.model
+    verdicts, whole = attempt("There are no verdicts", lambda: _judge(kind, best)) or ({}, {})
+    caveats = beside_verdicts(results[best], verdicts | whole)
+    advice = replace(advice, reasons=(*kind.reasons, *advice.reasons, *caveats))
     part = cache(lambda: _part(kind.sample, remarks))
-    plain = validate and not beyond_a_trend(kind.baseline)
+    plain = validate and _is_plain(kind.baseline)
     reach = attempt("There is no variogram", lambda: _reach(kind.sample), plain)
     varied = attempt(
         "Other weights were not tried", lambda: vary_weights(results, best, part()), plain
@@ -83,6 +85,19 @@ def _fit(model: Model, sample: Sample) -> Result:
     result = fit_sample(model, sample)
     _ = result.summarised, result.diagnostics  # These can be refused too.
     return result
+
+
+def _judge(kind: Kind, recommended: str) -> list[dict[str, Verdict]]:
+    if reason := untestable(kind.baseline):
+        raise DataError(reason[0].lower() + reason[1:])
+    return give_verdicts(kind.without_space, kind.results[recommended])
+
+
+def _is_plain(baseline: Result) -> bool:
+    """Whether it is least squares on the formula's columns alone."""
+    absorbs = "absorbed" in baseline.summarised.details
+    instrumented = baseline.sample.design.encoder.endogenous
+    return baseline.state.pearson is None and not (absorbs or instrumented)
 
 
 def _reach(sample: Sample) -> Reach:

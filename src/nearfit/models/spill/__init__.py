@@ -1,0 +1,1 @@
+"""Own and neighbours' effects, estimated together without being told how far they reach."""

@@ -1,0 +1,118 @@
+"""A sparse filter that makes correlated errors nearly independent, which wins back power.
+
+Each row loses what its nearest earlier rows predict of it (Vecchia 1988), under an exponential
+field with a nugget. The field need not be right: calibrated errors allow for what it leaves.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import sparse, special
+
+from nearfit.models.spill.scales import by_period
+from nearfit.numerics.arrays import Floats, Ints
+from nearfit.numerics.canonical import inverse
+from nearfit.numerics.fields.vecchia import earlier_neighbours
+from nearfit.resampling.sample import Sample
+from nearfit.space.embedding import along_graph
+
+_NEIGHBOURS, _MOST_SCORED, _ROWS_AT_ONCE = 12, 1500, 5000
+# The search steps through ranges, from the map's side down, and the log odds of the field's share.
+_RANGE_STEP, _RANGES, _ODDS_STEP, _ODDS = 2.5, range(9), 1.0, range(-3, 7)
+_LEAST_GAIN = 1.0  # in log-likelihood, over independent errors
+
+
+@dataclass(frozen=True, eq=False)
+class _Neighbourhoods:
+    """``members`` (rows, m + 1) are some rows' neighbours and, last, the rows themselves."""
+
+    members: Ints
+    distances: Floats
+    products: Floats  # of the members' loadings; 0 where a neighbour is missing
+
+    @classmethod
+    def of(cls, members: Ints, points: Floats, loadings: Floats) -> "_Neighbourhoods":
+        squares = sum((axis[:, None] - axis[..., None]) ** 2 for axis in points.T[:, members])
+        loaded = loadings[members] * (members >= 0)
+        return cls(np.maximum(members, 0), np.sqrt(squares), loaded[:, None] * loaded[..., None])
+
+    def weights(self, reach: float, share: float) -> Floats:
+        """Those of the members in each row's standardised innovation."""
+        count = self.members.shape[1]
+        covariance = share * self.products * np.exp(self.distances / -reach)
+        covariance += (1 - share) * np.eye(count)
+        found = np.linalg.solve(covariance, np.eye(count)[:, -1:])[..., 0]
+        return found / np.sqrt(found[:, -1:])
+
+    def matrix(self, weights: Floats, n: int) -> sparse.csr_array:
+        starts = np.arange(len(weights) + 1) * weights.shape[1]
+        return sparse.csr_array((weights.ravel(), self.members.ravel(), starts), (len(weights), n))
+
+
+def fit_whitener(
+    sample: Sample, basis: Floats, residuals: Floats, roots: Floats
+) -> sparse.csr_array | None:
+    """For a regression on ``basis`` whose rows were multiplied by ``roots``; None if its errors
+    seem independent. A panel is filtered period by period."""
+    points, loadings, order = _points(sample), roots / np.sqrt(np.mean(roots**2)), sample.shuffled()
+    if not (side := float(np.sqrt(6 * points.var(axis=0).sum()))):
+        return None
+    members = np.column_stack([_earlier(by_period(sample), points, order), np.arange(sample.n)])
+    rows = order[:: -(-sample.n // _MOST_SCORED)]
+    scored = _Neighbourhoods.of(members[rows], points, loadings)
+    table = np.column_stack([basis, residuals / np.linalg.norm(residuals)])
+
+    def field(at: tuple[int, int]) -> tuple[float, float]:
+        return side / _RANGE_STEP ** at[0], float(special.expit(_ODDS_STEP * at[1]))
+
+    @cache
+    def loglik(at: tuple[int, int]) -> float:
+        weights = scored.weights(*field(at))
+        whitened = scored.matrix(weights, sample.n) @ table
+        return float(np.log(weights[:, -1]).sum()) + _restricted(whitened)
+
+    at, before = max([(1, 2), (3, 0)], key=loglik), None
+    while at != before:
+        around = [(at[0] + i, at[1] + j) for i, j in ((0, 0), (0, 1), (0, -1), (1, 0), (-1, 0))]
+        at, before = max((a for a in around if a[0] in _RANGES and a[1] in _ODDS), key=loglik), at
+    if loglik(at) < _restricted(table[rows]) + _LEAST_GAIN:
+        return None
+    chunks = np.array_split(members, -(-sample.n // _ROWS_AT_ONCE))
+    parts = (_Neighbourhoods.of(chunk, points, loadings) for chunk in chunks)
+    blocks = [part.matrix(part.weights(*field(at)), sample.n) for part in parts]
+    return sparse.csr_array(sparse.vstack(blocks, format="csr"))
+
+
+def _restricted(whitened: Floats) -> float:
+    """The restricted log-likelihood of the last column, regressed on the others."""
+    gram = whitened.T @ whitened
+    gram += 1e-10 * gram.diagonal().max() * np.eye(len(gram))
+    logs = np.log(np.linalg.cholesky(gram).diagonal())
+    return float(-logs[:-1].sum() - max(len(whitened) - len(logs) + 1, 1) * logs[-1])
+
+
+def _points(sample: Sample) -> Floats:
+    if sample.places is not None:
+        return sample.locations.points if sample.has_distances else sample.locations.xy
+    if not sample.setting.panel:
+        return along_graph(sample.graph.matrix, sample.order)
+    units = sample.layout.unit
+    return along_graph(sample.unit_graph.matrix, _first_seen(units[sample.order]))[units]
+
+
+def _first_seen(codes: Ints) -> Ints:
+    return np.argsort(np.unique(codes, return_index=True)[1])
+
+
+def _earlier(sample: Sample, points: Floats, order: Ints) -> Ints:
+    if not sample.setting.panel:
+        return earlier_neighbours(points, order, _NEIGHBOURS)
+    # With the units in one order throughout, their whitened effects stay sparse.
+    layout, found = sample.layout, np.empty((sample.n, _NEIGHBOURS), np.intp)
+    ranks = inverse(_first_seen(layout.unit[order]))[layout.unit]
+    ends = np.bincount(layout.period).cumsum()[:-1]
+    for rows in np.split(np.lexsort((ranks, layout.period)), ends):
+        near = earlier_neighbours(points[rows], np.arange(len(rows)), _NEIGHBOURS)
+        found[rows] = np.where(near >= 0, rows[near], -1)
+    return found
