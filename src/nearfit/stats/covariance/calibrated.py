@@ -17,7 +17,7 @@ from nearfit.stats.covariance.estimate import Estimate, unchanged
 from nearfit.stats.covariance.laws import Law, Student
 from nearfit.stats.covariance.mixture import Mixture, binned
 from nearfit.stats.covariance.sandwich import Errors, positive
-from nearfit.stats.covariance.scales import Grid, Split
+from nearfit.stats.covariance.scales import Grid, ScaleSplit
 
 # Clustering by cell misses the pairs that a cell's edge parts, so its excess counts this much.
 _EDGES = 1.4
@@ -48,7 +48,7 @@ class _Evidence:
     ``beyond`` that of their part which is not linear in the errors, or comes from a penalty.
     """
 
-    splits: list[Split]
+    splits: list[ScaleSplit]
     drift: Drift | None
     independent: Floats
     beyond: Floats
@@ -59,7 +59,9 @@ class _Evidence:
         columns, e, basis = estimate.columns, estimate.residuals, estimate.space.Q
         df = max(estimate.n - estimate.size, 1)
         factor = estimate.n / df
-        splits = [Split.of(grid, columns, e, basis, factor, estimate.absorb, _PRIOR_OF_NO_FIELD)]
+        splits = [
+            ScaleSplit.of(grid, columns, e, basis, factor, estimate.absorb, _PRIOR_OF_NO_FIELD)
+        ]
         flat = np.prod([each.patternless for each in splits[0].mixtures])
         drift, spread = None, unequal_spread(e, basis)
         # A filter has taken the field that it found out of the residuals, and so have regions.
@@ -67,7 +69,7 @@ class _Evidence:
         none = float(np.clip(flat * max(1 - hidden, 0) ** 3, 0.01, 0.95))
         if spread is not None:
             fitted, scaled = ColumnSpace.of(basis / spread[:, None]).Q, columns * spread[:, None]
-            splits.append(Split.of(grid, scaled, e / spread, fitted, factor, unchanged, none))
+            splits.append(ScaleSplit.of(grid, scaled, e / spread, fitted, factor, unchanged, none))
         # The borders of absorbed regions cut through cells, which the split then fits less well.
         if spread is not None or (grid.has_regions and none < 0.5):
             drift = Drift.of(grid, columns, e, spread, none)
@@ -81,7 +83,7 @@ class _Evidence:
         excess = positive(split.clustered - split.fine, like)
         return split.fine + excess + coarse + positive(self.beyond, like)
 
-    def mixture(self, split: Split, gradients: Floats) -> Mixture:
+    def mixture(self, split: ScaleSplit, gradients: Floats) -> Mixture:
         """For the sum of the variances of the scores times each of ``gradients`` (q, m)."""
 
         def variance(matrix: Floats) -> float:

@@ -127,7 +127,7 @@ class Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class ScaleSplit:
     """``waves`` (cells, frequencies, q) are the coarse part of u, whose errors follow ``mixtures``.
 
     The matrices (q, q) are variances: of the fine part, ``clustered`` by each of the ``cells``, and
@@ -153,7 +153,7 @@ class Split:
         factor: float,
         absorb: Callable[[Floats], Floats],
         none: float,
-    ) -> "Split":
+    ) -> "ScaleSplit":
         """``fitted`` is the fit's basis. ``factor`` makes up for what the fit took from e'e."""
         basis = grid.basis
         waves, errors, lost = (grid.waves(basis.T @ each) for each in (columns, e, fitted))
