@@ -12,6 +12,11 @@ _CRITICAL = 1.96
 def influential_rows(fit: Point) -> list[int]:
     space, e, estimated = fit.space, fit.innovations, fit.problem.estimated
     room = 1 - space.leverage
+    if groups := fit.problem.effects.groups:
+        # The effects' own leverage is exact for one set, and a little more than this for several.
+        shares = [fit.precision / np.bincount(each, fit.precision)[each] for each in groups]
+        own = np.max(shares, axis=0)
+        room = np.where(own < 1, np.maximum(room - own, 1e-4 * room), 0)
     # A row with a dummy of its own decides that dummy by design.
     deleted = np.divide(e, room, out=np.zeros_like(e), where=room > 1e-8)
     # No coefficient can move by more standard errors than this, so few rows need a closer look.
