@@ -20,8 +20,9 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
         shares[_MOST_TERMS:] = [(f"({len(rest)} others)", sum(share for _, share in rest))]
     rows = [Row([term, f"{share:.1%}"]) for term, share in shares]
     bars = Intervals({"Share": {term: Quantity(share) for term, share in shares}})
+    sizes = [(key.title(), f"{details[key]:,}") for key in ("trees", "leaves") if key in details]
     blocks: list[Block] = [
-        Facts([("Trees", f"{details['trees']:,}"), ("Leaves", f"{details['leaves']:,}")]),
+        *([Facts(sizes)] if sizes else []),
         Table(
             [Column("Term", numeric=False), Column("Importance")], rows, note=_MEANING, drawn=True
         ),
