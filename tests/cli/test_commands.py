@@ -22,6 +22,7 @@ def test_fit_prints_the_json_of_the_contract(run):
     assert found["weights"].items() >= {"recipe": "queen", "links": 236, "islands": 0}.items()
     assert list(found["coefficients"]) == ["Intercept", "INC", "HOVAL", "lag.INC"]
     estimate = {"estimate", "se", "p", "low", "high"}
+    assert set(found["spatial"]["rho"].pop("textbook")) == {"se", "p"}
     assert set(found["spatial"]["rho"]) == set(found["impacts"]["INC"]["indirect"]) == estimate
     assert {"loglik", "aic", "sigma2", "r2"} <= set(found["fit"])
     assert {"lr", "wald", "lm_residual", "moran"} <= set(found["tests"])

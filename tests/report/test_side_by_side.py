@@ -42,9 +42,10 @@ def test_likelihoods_that_do_not_compare_share_no_row(data):
 
 
 def test_every_column_names_its_errors_and_settings(data):
-    table = nf.table("cases ~ a", data, "ols,error-gmm,poisson", exposure="people")
+    models = ["ols", nf.ErrorGMM(errors="robust"), "poisson"]
+    table = nf.table("cases ~ a", data, models, exposure="people")
     text = table.to_markdown()
-    assert "In ols, poisson they are classical. In error-gmm they are robust." in text
+    assert "In ols, poisson they are calibrated. In error-gmm they are robust." in text
     assert "exposure=people applies to poisson, not to ols, error-gmm." in text
     robust = [note.partition(":")[0] for note in table.notes if "errors are robust" in note]
     assert robust == ["error-gmm"]

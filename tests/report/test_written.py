@@ -61,7 +61,8 @@ def test_json_of_a_fit_holds_the_results_own_numbers(lag):
     found = lag.to_dict()
     assert (found["model"], found["n"], found["dropped"]) == ("lag", 49, 0)
     assert found["weights"]["links"] == lag.graph.matrix.nnz
-    assert found["spatial"]["rho"] == lag.spatial.loc["rho"].to_dict()
+    textbook = {f"textbook_{k}": v for k, v in found["spatial"]["rho"].pop("textbook").items()}
+    assert found["spatial"]["rho"] | textbook == lag.spatial.loc["rho"].to_dict()
     assert found["impacts"]["INC"]["total"] == lag.impacts().loc[("INC", "total")].to_dict()
     assert set(found["tests"]["lr"]) == {"statistic", "df", "p"}
 

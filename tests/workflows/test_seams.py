@@ -65,7 +65,7 @@ def test_a_forecast_says_when_its_period_is_already_known(rows, blank, noted):
 def test_a_column_defined_from_an_endogenous_one_is_endogenous(rows):
     options = {"endogenous": "x", "instruments": "q,o", "define": "xx=x**2", **PLACED}
     inline, defined = (
-        nf.fit(f"net ~ z + x + {term}", rows, "lag-iv", **options).to_dict()["coefficients"]
+        nf.fit(f"net ~ z + x + {term}", rows, "lag-iv", **options).coefficients.T.to_dict()
         for term in ("I(x**2)", "xx")
     )
     assert defined["x"] == pytest.approx(inline["x"])
