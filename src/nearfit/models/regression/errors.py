@@ -42,7 +42,7 @@ def errors_of(problem: Problem, precision: Floats) -> Errors:
         case "hc0" | "hc1":
             return Robust(small_sample=model.errors == "hc1")
         case "hc2" | "hc3":
-            inflation, absorbed = int(model.errors[2]) - 1, _leverage(problem, precision)
+            inflation, absorbed = int(kind[2]) - 1, _leverage(problem, precision)
             return Robust(small_sample=False, inflation=inflation, absorbed=absorbed)
         case "cluster":
             return _clustered(problem, corrected(True))
