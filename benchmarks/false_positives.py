@@ -1,6 +1,6 @@
 """How often each method finds a slope between two unrelated fields, and how often a real one.
 
-``python benchmarks/false_positives.py [SHARE]`` runs that share of the draws.
+``python benchmarks/false_positives.py [MULTIPLE]`` runs that multiple of the draws.
 """
 
 import sys
@@ -55,21 +55,20 @@ class Design:
 
 DESIGNS = {
     "n = 80": Design(),
-    "n = 500": Design(n=500, draws=300),
-    "30% nugget": Design(nugget=0.3),
-    "Matern 5/2": Design(smoothness=2.5, range=25 / 5**0.5),
-    "independent": Design(nugget=1.0),
+    "n = 500": Design(n=500, draws=30),
+    "30% nugget": Design(nugget=0.3, draws=300),
+    "Matern 5/2": Design(smoothness=2.5, range=25 / 5**0.5, draws=200),
+    "independent": Design(nugget=1.0, draws=300),
     "error sd exp(x/2)": Design(unequal=True),
-    "clustered places": Design(clustered=True),
-    "non-stationary": Design(warped=True),
-    "Vecchia, n = 1,000": Design(n=1000, draws=200),
-    "error sd exp(x/2), n = 500": Design(n=500, unequal=True, draws=200),
+    "clustered places": Design(clustered=True, draws=200),
+    "non-stationary": Design(warped=True, draws=300),
+    "Vecchia, n = 1,000": Design(n=1000, draws=20),
+    "error sd exp(x/2), n = 500": Design(n=500, unequal=True, draws=50),
     "power at slope 0.4": Design(slope=0.4),
 }
 METHODS = {
-    "OLS": {"errors": "classical"},
+    "OLS, classical": {"errors": "classical"},
     "Conley": {"errors": "conley", "cutoff": 25},
-    "Error model": {"model": "error", "weights": "inverse:25", "errors": "classical"},
     "OLS, SCPC": {"errors": "scpc"},
     "GLS": {"model": "gp", "errors": "model"},
     "gp": {"model": "gp"},

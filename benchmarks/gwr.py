@@ -82,7 +82,7 @@ DESIGNS = {
     "90% nugget": Design(nugget=0.9),
     "range 5, no nugget": Design(range=5, nugget=0.0),
     "Matern 5/2, 5% nugget": Design(smoothness=2.5, range=11, nugget=0.05),
-    "n = 1,000": Design(n=1000, draws=50),
+    "n = 1,000": Design(n=1000, draws=150),
     "mgwr": Design(model="mgwr", draws=60),
     "power, slopes of 0.6 sin": Design(wave=0.6, draws=60),
 }

@@ -23,7 +23,7 @@ def test_unequal_spread_fools_gls_and_not_the_default():
 
 
 def test_unrelated_fields_fool_ols_and_not_the_default():
-    ols, scpc, default = rates("n = 80", 40, "OLS", "OLS, SCPC", "gp")
+    ols, scpc, default = rates("n = 80", 40, "OLS, classical", "OLS, SCPC", "gp")
     assert max(scpc, default) <= 0.1 < 0.2 < ols
 
 

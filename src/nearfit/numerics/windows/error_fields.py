@@ -109,7 +109,8 @@ def _nested_cells(points: Floats) -> tuple[list[float], list[sparse.csr_array]]:
     def cells(halvings: int) -> Ints:
         return pd.factorize((points * 2**halvings).astype(np.int64) @ place)[0]
 
-    places, levels, count = cells(_MOST_HALVINGS).max() + 1, [], 1
+    places, count = cells(_MOST_HALVINGS).max() + 1, 1
+    levels: list[tuple[float, Ints]] = []
     for halvings in range(1, _MOST_HALVINGS):
         found = cells(halvings)
         if found.max() + 1 > 0.7 * places and levels:
@@ -117,7 +118,8 @@ def _nested_cells(points: Floats) -> tuple[list[float], list[sparse.csr_array]]:
         if found.max() + 1 >= 1.5 * count:
             levels.append((0.5**halvings, found))
             count = found.max() + 1
-    merges, below = [], np.arange(len(points))
+    below: Ints = np.arange(len(points))
+    merges = []
     for cell in [*(found for _, found in levels[::-1]), np.zeros_like(below)]:
         parent = np.empty(below.max() + 1, dtype=np.intp)
         parent[below] = cell
