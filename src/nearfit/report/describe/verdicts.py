@@ -134,17 +134,15 @@ def sensitivity_blocks(sensitivity: Sensitivity | None) -> list[Block]:
     if not groups:
         return []
     likeliest = min(refits, key=lambda recipe: refits[recipe].aic)
+    steadiness = (
+        f"Whether there is a total impact depends on the weights for {_listed(unsteady)}."
+        if unsteady
+        else "Every total impact keeps its sign and its significance."
+    )
     sentence = (
-        (
-            f"The {sensitivity.model} model was fitted again with other weights; {likeliest} has the "
-            "lowest AIC. "
-        )
-        + (
-            f"Whether there is a total impact depends on the weights for {_listed(unsteady)}."
-            if unsteady
-            else "Every total impact keeps its sign and its significance."
-        )
-        + " Where the sizes differ, pick none of them: a verdict's total rests on no one choice."
+        f"The {sensitivity.model} model was fitted again with other weights; {likeliest} has the "
+        f"lowest AIC. {steadiness} Where the sizes differ, quote none of them: a verdict's total "
+        "rests on no one choice of weights."
     )
     rows = [
         Row([term, *(number(e.estimate, 3) + stars(e.p) for e in totals.values())])

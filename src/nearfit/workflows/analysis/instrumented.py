@@ -17,10 +17,13 @@ class Instrumented(Kind):
         usable = {name: fit for name, fit in self.results.items() if not evidence.at_bound(fit)}
         name, reasons = next(iter(self.results)), []
         if widest := next((each for each in ("sac-gmm", "lag-iv") if each in usable), None):
-            spatial = usable[widest].summarised.spatial
+            # Calibrated errors allow for the very dependence that is being looked for.
+            summary = usable[widest].summarised
+            spatial = {key: summary.textbook.get(key, e) for key, e in summary.spatial.items()}
             found = {key for key, e in spatial.items() if e.p is not None and e.p < DECISIVE}
             figures = (f"{key} is {e.estimate:.3f} ({p_text(e)})" for key, e in spatial.items())
-            reasons.append(f"In {widest}, {' and '.join(figures)}; each must pass the 1% level.")
+            test = "its textbook test" if summary.textbook else "its test"
+            reasons.append(f"In {widest}, {' and '.join(figures)}; each must pass {test} at 1%.")
             name = next((n for n, f in usable.items() if {*f.summarised.spatial} == found), widest)
         else:
             reasons.append("No spatial lag can be fitted beside these effects and instruments.")
