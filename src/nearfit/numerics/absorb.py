@@ -38,7 +38,7 @@ def group_sums(values: Floats, groups: Ints) -> Floats:
 def singletons(groups: Sequence[Ints], among: Bools) -> Bools:
     """The rows of ``among`` that an effect fits exactly, also once other such rows are gone."""
     left, before = among.copy(), -1
-    while before != (before := np.count_nonzero(left)):
+    while before != (before := int(np.count_nonzero(left))):
         for codes in groups:
             if (alone := np.bincount(codes, None if left.all() else left) == 1).any():
                 left &= ~alone[codes]

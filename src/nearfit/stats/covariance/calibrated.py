@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.stats.covariance.drift import Drift, unequal_spread
 from nearfit.stats.covariance.estimate import Estimate, unchanged
 from nearfit.stats.covariance.laws import Law, Student
@@ -68,8 +67,7 @@ class _Evidence:
         hidden = max(estimate.filtered, 0.5 * (grid.has_regions and spread is not None))
         none = float(np.clip(flat * max(1 - hidden, 0) ** 3, 0.01, 0.95))
         if spread is not None:
-            fitted, scaled = ColumnSpace.of(basis / spread[:, None]).Q, columns * spread[:, None]
-            splits.append(ScaleSplit.of(grid, scaled, e / spread, fitted, factor, unchanged, none))
+            splits.append(ScaleSplit.of(grid, columns, e, basis, factor, unchanged, none, spread))
         # The borders of absorbed regions cut through cells, which the split then fits less well.
         if spread is not None or (grid.has_regions and none < 0.5):
             drift = Drift.of(grid, columns, e, spread, none)
@@ -78,7 +76,7 @@ class _Evidence:
 
     def filling(self) -> Floats:
         split = self.splits[0]
-        coarse = sum(each.mean(split.waves) for each in split.mixtures)
+        coarse = sum(each.mean(split.waves, split.shocked) for each in split.mixtures)
         like = self.independent + self.beyond
         excess = positive(split.clustered - split.fine, like)
         return split.fine + excess + coarse + positive(self.beyond, like)
@@ -96,9 +94,9 @@ class _Evidence:
         # Satterthwaite's degrees of freedom, from the noise in each part's variance.
         weights, values, noise = np.ones(1), np.array([fine]), fine**2 / (2 * split.cells)
         for each in split.mixtures:
-            spreads = unequal * each.spreads(split.waves @ gradients)
+            spreads = unequal * each.spreads(split.waves @ gradients, split.shocked @ gradients)
             chances, spreads = binned(each.weights.ravel(), spreads.ravel())
-            noise += (chances @ spreads) ** 2 / each.df
+            noise += float(chances @ spreads) ** 2 / each.df
             pairs = np.outer(weights, chances), np.add.outer(values, spreads)
             weights, values = binned(pairs[0].ravel(), pairs[1].ravel())
         beyond = max(variance(self.beyond), 0)
@@ -141,6 +139,6 @@ class Calibrated(Errors):
     @property
     def note(self) -> str:
         return (
-            "Calibrated errors allow for near rows being alike. The textbook's count every row as "
-            "fresh evidence, and so are too small on a smooth map."
+            "Calibrated errors allow for near rows being alike, and for unequal variance. The "
+            "textbook's count every row as fresh evidence, and so are too small on a smooth map."
         )

@@ -25,6 +25,7 @@ FIELDS = (
     ("with a common shock", 0.15),
     ("with a common shock", 1e3),
 )
+_SHOCKS = np.array([False, *(shape == "with a common shock" for shape, _ in FIELDS)])
 SHARES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.82, 0.91, 0.97, 0.995, 0.9998])
 _MOST_LOST, _BINS_A_DOUBLING = 24, 4
 
@@ -59,8 +60,7 @@ class Fields:
 
     def without_shocks(self) -> "Fields":
         """For values that have lost their mean, and so say nothing of a shock common to all."""
-        kept = [True, *(shape != "with a common shock" for shape, _ in FIELDS)]
-        return Fields(self.axes[kept], self.spectra[kept])
+        return Fields(self.axes[~_SHOCKS], self.spectra[~_SHOCKS])
 
 
 _known: Memo[Fields] = Memo(4)
@@ -107,22 +107,31 @@ class Weighted:
         """The chance that the residuals have no field, or a faint one, or only a common shock."""
         return float(self.weights[[0, -1]].sum() + self.weights[1:-1, 0].sum())
 
-    def spreads(self, columns: Floats) -> Floats:
-        """Under each candidate, the summed variance of ``columns``' (cells, frequencies, r) times
-        the errors."""
-        turned = self.fields.axes @ columns.reshape(len(columns), -1)
-        squares = np.sum(turned.reshape(*turned.shape[:2], *columns.shape[1:]) ** 2, axis=-1)
-        parts = zip(self.bands, self.variances, strict=True)
-        return sum(each @ squares[..., band].sum(-1, keepdims=True) for band, each in parts)[..., 0]
+    def _turned(self, columns: Floats, shocked: Floats | None) -> Floats:
+        """On each field's axes: shape (fields, directions, frequencies, r)."""
+        axes = self.fields.axes
+        turned = axes @ columns.reshape(len(columns), -1)
+        if shocked is not None:
+            turned[_SHOCKS] = axes[_SHOCKS] @ shocked.reshape(len(columns), -1)
+        return turned.reshape(*turned.shape[:2], *columns.shape[1:])
 
-    def mean(self, columns: Floats) -> Floats:
+    def spreads(self, columns: Floats, shocked: Floats | None = None) -> Floats:
+        """Under each candidate, the summed variance of ``columns``' (cells, frequencies, r) times
+        the errors. Those with a common shock take ``shocked`` in their place."""
+        squares = np.sum(self._turned(columns, shocked) ** 2, axis=-1)
+        parts = zip(self.bands, self.variances, strict=True)
+        found = [each @ squares[..., band].sum(-1, keepdims=True) for band, each in parts]
+        return np.sum(np.broadcast_arrays(*found), axis=0)[..., 0]
+
+    def mean(self, columns: Floats, shocked: Floats) -> Floats:
         """The covariance of those products, shape (r, r), averaged over the candidates."""
-        total, axes = np.zeros((columns.shape[-1],) * 2), self.fields.axes
+        total = np.zeros((columns.shape[-1],) * 2)
         for band, variances in zip(self.bands, self.variances, strict=True):
             spectra = np.sum(self.weights[..., None] * variances, axis=1)
-            covariance = np.sum((axes.mT * spectra[:, None]) @ axes, axis=0)
-            part = columns[:, band]
-            total += np.tensordot(part, np.tensordot(covariance, part, 1), ([0, 1], [0, 1]))
+            for among, own in ((~_SHOCKS, columns[:, band]), (_SHOCKS, shocked[:, band])):
+                axes = self.fields.axes[among]
+                covariance = np.sum((axes.mT * spectra[among, None]) @ axes, axis=0)
+                total += np.tensordot(own, np.tensordot(covariance, own, 1), ([0, 1], [0, 1]))
         return total
 
 
@@ -132,7 +141,7 @@ def _restricted(fields: Fields, residuals: Floats, fitted: Floats) -> tuple[Floa
     # Only the directions that the fit has taken a real part of are given up.
     free = np.tensordot(fields.axes[0], fitted, 1).reshape(count * frequencies, -1)
     _, sizes, right = np.linalg.svd(free, full_matrices=False)
-    k = min(np.count_nonzero(sizes**2 > 0.05), len(free) // 2, _MOST_LOST)
+    k = min(int(np.sum(sizes**2 > 0.05)), len(free) // 2, _MOST_LOST)
     lost = fitted @ (right[:k].T / sizes[:k])
     table = np.concatenate([lost, residuals[..., None]], axis=-1)
     turned = (fields.axes @ table.reshape(len(table), -1)).reshape(-1, count, frequencies, k + 1)
@@ -165,6 +174,6 @@ def binned(weights: Floats, values: Floats) -> tuple[Floats, Floats]:
     places = _BINS_A_DOUBLING * np.log2(np.maximum(values, floor) / floor)
     below, above = places.astype(np.intp), places % 1
     bins, shares = np.r_[below, below + 1], np.r_[weights * (1 - above), weights * above]
-    merged = np.bincount(bins, shares)
+    merged: Floats = np.bincount(bins, shares).astype(float)
     kept = merged > 1e-14
     return merged[kept], np.bincount(bins, shares * np.tile(values, 2))[kept] / merged[kept]

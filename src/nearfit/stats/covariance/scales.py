@@ -15,6 +15,7 @@ from scipy import fft, sparse
 
 from nearfit.numerics.absorb import dummies, group_sums
 from nearfit.numerics.arrays import Floats, Ints
+from nearfit.numerics.least_squares import ColumnSpace
 from nearfit.stats.covariance.cells import Cells
 from nearfit.stats.covariance.mixture import Fields, Weighted
 
@@ -129,6 +130,7 @@ class Grid:
 @dataclass(frozen=True, eq=False)
 class ScaleSplit:
     """``waves`` (cells, frequencies, q) are the coarse part of u, whose errors follow ``mixtures``.
+    ``shocked`` lacks u's level: a lasting shock to the whole map is part of the intercept.
 
     The matrices (q, q) are variances: of the fine part, ``clustered`` by each of the ``cells``, and
     were the rows independent; and of the coarse part were they so, given each row's squared
@@ -136,6 +138,7 @@ class ScaleSplit:
     """
 
     waves: Floats
+    shocked: Floats
     mixtures: list[Weighted]
     cells: int
     clustered: Floats
@@ -153,9 +156,17 @@ class ScaleSplit:
         factor: float,
         absorb: Callable[[Floats], Floats],
         none: float,
+        spread: Floats | None = None,
     ) -> "ScaleSplit":
-        """``fitted`` is the fit's basis. ``factor`` makes up for what the fit took from e'e."""
-        basis = grid.basis
+        """``fitted`` is the fit's basis. ``factor`` makes up for what the fit took from e'e.
+
+        With a ``spread``, the errors are a field times that.
+        """
+        basis, level = grid.basis, grid.loadings
+        levels = level @ columns / (level @ level)
+        if spread is not None:
+            columns, level, e = columns * spread[:, None], level * spread, e / spread
+            fitted = ColumnSpace.of(fitted / spread[:, None]).Q
         waves, errors, lost = (grid.waves(basis.T @ each) for each in (columns, e, fitted))
         kept, mixtures = np.zeros_like(waves), []
         # A box with no rows would pass for one whose residual is zero.
@@ -176,6 +187,7 @@ class ScaleSplit:
         sums = group_sums(scores, grid.cells.of_row)
         return cls(
             waves,
+            waves - grid.waves(basis.T @ level) * levels,
             mixtures,
             len(sums),
             len(sums) / (len(sums) - 1) * sums.T @ sums,
