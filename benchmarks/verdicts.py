@@ -20,7 +20,7 @@ from nearfit.models.spill.scales import nested_scales
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.sample import Sample
 
-DRAWS, _DRAWS_A_MAP = 200, 25
+DRAWS, _DRAWS_A_MAP = 100, 25
 
 
 @dataclass(frozen=True)
