@@ -1,6 +1,6 @@
 """A linear trend with a correlated error of known covariance: what gp and kriging both fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -161,6 +161,9 @@ class FieldFit(Fitted):
             return gls
         if self.by_scpc:
             return as_first_saved(self.sample, self._whitened(), gls)
+        if len(self.sample.copies):  # They would pass for evidence about the residuals.
+            once = replace(self, sample=self.sample.without_copies())
+            return replace(once.uncertainty, values=self.beta)
         return calibrate(self.sample, self._whitened(), gls.names)
 
     def _whitened(self) -> Estimate:
