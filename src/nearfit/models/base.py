@@ -12,6 +12,7 @@ from nearfit.errors import DataError
 from nearfit.models.registry import preset_for
 from nearfit.models.settings import check_fields
 from nearfit.models.summary import Diagnostics, Impact, Summary
+from nearfit.models.whatif.scenario import Reaction, Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.conformal import Calibration
 from nearfit.resampling.protocol import Prediction, Targets
@@ -22,6 +23,10 @@ from nearfit.stats.inference import Quantity
 from nearfit.stats.scores import fit_figures
 
 _NO_IMPACTS = "This model has no impacts; a regression has."
+_BY_PREDICTIONS = (
+    "A row's change is the difference between two predictions of it, with all that the model "
+    "learned from the other rows held as it was."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +95,28 @@ class Fitted(ABC):
             found[name] = Impact(whole, Quantity(0.0), whole)
         return found
 
-    def spillover(self, name: str, position: int) -> Floats:
-        """The change in every outcome when a term or variable rises by one at one row."""
-        raise DataError(_NO_IMPACTS)
+    @property
+    def has_covariance(self) -> bool:
+        try:
+            return self.uncertainty is not None
+        except DataError:
+            return False
+
+    def react(self, scenario: Scenario) -> Reaction:
+        """The change in each row's expected outcome.
+
+        As it stands, for a mean of X beta as in `effects`; without a covariance, by predictions.
+        """
+        if self.has_covariance:
+            beta = self.uncertainty.values[: len(self.sample.names)]
+            return Reaction(values=scenario.step @ beta + scenario.offset, gradients=scenario.step)
+        if scenario.after is None:
+            raise DataError(f"{_NO_IMPACTS} Give the changed rows to counterfactual.")
+        values, moved = np.zeros(self.sample.n), scenario.changed | scenario.step.any(axis=1)
+        if (rows := np.flatnonzero(moved)).size:
+            then, now = (Targets.held_out(each, rows) for each in (self.sample, scenario.after))
+            values[rows] = self.predict(now).mean - self.predict(then).mean
+        return Reaction(values=values, in_events=self.pearson is not None, notes=(_BY_PREDICTIONS,))
 
     def influential_rows(self) -> list[int] | None:
         """The rows that may decide a result alone, if it has a formula that finds them."""

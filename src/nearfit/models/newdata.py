@@ -42,14 +42,10 @@ def read_like(
     """
     frame = read(data, coords=coords, crs=crs) if coords is not None else read(data)
     trained, setting = sample.source, sample.setting
-    steps = cells.recorded(trained, "steps", {})
-    if codes := [code for code in steps.get("missing", ()) if _applies(code, frame)]:
-        frame = read(frame, missing=codes)
     names = cells.recorded(trained, "coords") or ()
     roles = list(filter(None, (setting.id, setting.time, setting.weights_id, _block(sample))))
     needed = [*columns, *sample.design.encoder.columns, *names, *(roles if setting.panel else ())]
-    frame = with_date_forms(frame, _date_forms(sample))
-    frame = _without_relearned(trained, frame, [*needed, *roles])
+    frame = with_training_codes(sample, frame, [*needed, *roles])
     frame = _defined(trained, frame, [name for name in roles if _can_have(trained, frame, name)])
     named = filter(None, (setting.id, setting.time))
     frame = frame.rename(columns={cells.find_column(frame, n): n for n in named if has(frame, n)})
@@ -61,6 +57,14 @@ def read_like(
     if setting.id and setting.id in frame.columns:
         frame[setting.id] = as_in_training(sample, frame[cells.find_column(frame, setting.id)])
     return frame
+
+
+def with_training_codes(sample: Sample, frame: pd.DataFrame, needed: Sequence[str]) -> pd.DataFrame:
+    """With the training data's blank codes and date forms, and nothing centred on other means."""
+    steps = cells.recorded(sample.source, "steps", {})
+    if codes := [code for code in steps.get("missing", ()) if _applies(code, frame)]:
+        frame = read(frame, missing=codes)
+    return _without_relearned(sample.source, with_date_forms(frame, _date_forms(sample)), needed)
 
 
 def has(frame: pd.DataFrame, name: str) -> bool:
@@ -77,7 +81,7 @@ def with_sources(trained: pd.DataFrame, names: Iterable[str]) -> list[str]:
 
 def numerators(trained: pd.DataFrame, name: str) -> set[str]:
     """The column and all that its definition rests on, except what it is only divided by."""
-    name, definitions = with_sources(trained, [name])[0], _definitions(trained)
+    name, definitions = with_sources(trained, [name])[0], definitions_of(trained)
     if name not in definitions:
         return {name}
     inputs = undivided_columns_of_definition(definitions[name])
@@ -102,21 +106,21 @@ def _block(sample: Sample) -> str | None:
     return recipe.source if isinstance(recipe, Recipe) and recipe.kind == "block" else None
 
 
-def _definitions(trained: pd.DataFrame) -> dict[str, str]:
+def definitions_of(trained: pd.DataFrame) -> dict[str, str]:
     texts = cells.recorded(trained, "steps", {}).get("define", ())
     return {text.partition("=")[0].strip("` "): text for text in texts}
 
 
 def _inputs(trained: pd.DataFrame, name: str) -> list[str]:
     """The columns that a definition names itself."""
-    from_text = columns_of_definition(_definitions(trained)[name])
+    from_text = columns_of_definition(definitions_of(trained)[name])
     known = {cells.folded(source): source for source in with_sources(trained, [name])}
     return [known.get(cells.folded(column), column) for column in from_text]
 
 
 def _can_make(trained: pd.DataFrame, frame: pd.DataFrame, name: str) -> bool:
     name = with_sources(trained, [name])[0]
-    return name in _definitions(trained) and all(
+    return name in definitions_of(trained) and all(
         _can_have(trained, frame, column) for column in _inputs(trained, name)
     )
 
@@ -127,7 +131,7 @@ def _can_have(trained: pd.DataFrame, frame: pd.DataFrame, name: str) -> bool:
 
 def _defined(trained: pd.DataFrame, frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """The frame with those of ``names`` that it lacks and that the training data defined."""
-    definitions, moments = _definitions(trained), cells.recorded(trained, "defined_moments", {})
+    definitions, moments = definitions_of(trained), cells.recorded(trained, "defined_moments", {})
     for name in (with_sources(trained, [name])[0] for name in names):
         if name in definitions and not has(frame, name):
             frame = _defined(trained, frame, _inputs(trained, name))

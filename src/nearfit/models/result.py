@@ -22,6 +22,9 @@ from nearfit.models.notes import data_notes
 from nearfit.models.prediction import prediction_table
 from nearfit.models.spans import Spans, spans_of
 from nearfit.models.summary import Diagnostics, Impact, Summary
+from nearfit.models.whatif.counterfactual import Counterfactual
+from nearfit.models.whatif.matching import position_of, positions_of
+from nearfit.models.whatif.scenario import Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.resampling.conformal import validated_reach
@@ -317,21 +320,46 @@ class Result(Displayable, WithIntervals):
         return found
 
     @one_blas_thread()
-    def spillover(self, name: str, at: Hashable, change: float = 1.0) -> pd.Series:
-        """How the outcome moves everywhere when a term or variable changes at one place.
+    def counterfactual(self, changed_rows: Any) -> Counterfactual:
+        """How every row's expected outcome would differ, were some of the data otherwise.
+
+        Parameters
+        ----------
+        changed_rows : a table or file with the new values: all the data, or only the rows and
+            columns that change. Rows are matched by the ``id`` and ``time``, or else by the index.
+
+        Returns
+        -------
+        Its ``rows`` hold each row's change, and its ``sums`` the change in the changed rows, in
+        the rest and in all, with 95% intervals. It prints, plots and reports as a result does.
+
+        Examples
+        --------
+        >>> areas = nf.read("example:columbus")
+        >>> poorest = areas.nsmallest(5, "INC").assign(INC=10)
+        >>> sums = nf.fit("CRIME ~ INC", areas, "lag").counterfactual(poorest).sums
+        """
+        scenario = Scenario.of_rows(self.sample, changed_rows, self.model.columns())
+        return Counterfactual(self.model, self.state, scenario, self.state.react(scenario))
+
+    @one_blas_thread()
+    def spillover(self, name: str, at: Any, change: float = 1.0) -> pd.Series:
+        """How the outcome moves everywhere when a term or variable changes at some places.
+
+        It is the :meth:`counterfactual` in which a variable's terms move at their present slopes.
 
         Parameters
         ----------
         name : the term or variable.
-        at : a value of the ``id`` column if there is one, and otherwise an index label.
+        at : a value of the ``id`` column if there is one, and otherwise an index label; or a list.
         change : its size.
 
         Examples
         --------
-        >>> response = nf.fit("CRIME ~ INC", "example:columbus", "lag").spillover("INC", at=0)
+        >>> response = nf.fit("CRIME ~ INC", "example:columbus", "lag").spillover("INC", at=[0, 7])
         """
-        response = self.state.spillover(name, self.position(at))
-        return self._by_row(change * response, "spillover")
+        scenario = Scenario.of_rise(self.sample, name, positions_of(self.sample, at), change)
+        return self._by_row(self.state.react(scenario).values, "spillover")
 
     def cross_validate(self, split: Splits = None, level: float = 0.9) -> Comparison:
         """Refit this model on folds of its rows, and score it on those held out.
@@ -357,15 +385,7 @@ class Result(Displayable, WithIntervals):
         --------
         >>> row = nf.fit("CRIME ~ INC", "example:columbus").position(3)
         """
-        id_column = self.sample.setting.id
-        labels = self.sample.column(id_column) if id_column else self.sample.frame.index
-        found = np.flatnonzero((labels == place) | (labels.astype(str) == str(place)))
-        if len(found) != 1:
-            raise DataError(
-                f"{len(found)} fitted rows have {id_column or 'the index label'} {place!r}; "
-                "choose a place that names exactly one."
-            )
-        return int(found[0])
+        return position_of(self.sample, place)
 
     def _rows_at(self, at: Mapping[str, Any] | str) -> pd.DataFrame:
         """The fitted rows with some variables set to one value."""

@@ -11,7 +11,7 @@ from nearfit.numerics.arrays import Floats, Ints
 from nearfit.report.wording import interval, number
 
 BLUE, ORANGE, GREY, INK, FAINT = "#1f6aa5", "#d55e00", "#7b8590", "#1c2530", "#dcdfe3"
-MARK = "#00a8e8"  # Shows against both ends of the warm palette.
+MARK = "#00c896"  # Shows against the warm palette, and against blue.
 # After Okabe and Ito; viridis; ColorBrewer's RdBu and YlOrRd.
 SERIES = (BLUE, ORANGE, INK, "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _SEQUENTIAL = ("#f4dc2a", "#90d743", "#35b779", "#21918c", "#31688e", "#443983", "#440154")

@@ -17,7 +17,7 @@ from nearfit.stats.inference import Quantity
 class Map:
     """A value for each of ``shapes``. Maps of the same shapes pan and zoom together.
 
-    ``values`` is what hovering shows; ``marked`` is the (x, y) of a place to point out.
+    ``values`` is what hovering shows; ``marked`` (m, 2) holds the places to point out.
     ``links`` (m, 4) holds the x and y of both ends of lines to draw.
     """
 
@@ -27,7 +27,7 @@ class Map:
     values: Floats
     classes: Classes
     title: str = ""
-    marked: tuple[float, float] | None = None
+    marked: Floats | None = None
     links: Floats | None = None
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from nearfit.models.comparison import Comparison
 from nearfit.models.result import Result
+from nearfit.models.whatif.counterfactual import Counterfactual
 from nearfit.report.describe import check
 from nearfit.report.describe.checks import variant_of
 from nearfit.report.describe.estimates import title_of
@@ -22,6 +23,7 @@ from nearfit.workflows.ecological import Ecological
 from nearfit.workflows.findings import Analysis, ModelTable, Reach
 from nearfit.workflows.forecast import Forecast
 from nearfit.workflows.placebo import Placebo
+from nearfit.workflows.spillover import Spillover
 from nearfit.workflows.transfer import Transfer
 from nearfit.workflows.verdicts import Verdict
 
@@ -88,6 +90,22 @@ def _view(view: ResultView) -> Record:
         for (term, order, kind), row in view.result.impacts(view.orders).to_dict("index").items():
             by_order.setdefault(term, {}).setdefault(str(order), {})[kind] = _plain(row)
     return found
+
+
+@record.register
+def _counterfactual(found: Counterfactual) -> Record:
+    return _plain(
+        {
+            "model": found.model.name,
+            "formula": found.sample.design.encoder.formula,
+            "n": found.sample.n,
+            "rows_changed": found.scenario.changed.sum(),
+            "columns_changed": found.scenario.columns,
+            **found.parts,
+            "events": found.events or None,
+            "notes": found.notes,
+        }
+    )
 
 
 @record.register
@@ -172,6 +190,21 @@ def _placebo(test: Placebo) -> Record:
             "noise": test.noise,
             "placebo_t": test.placebo_t.tolist(),
             "notes": test.notes,
+        }
+    )
+
+
+@record.register
+def _spillover(found: Spillover) -> Record:
+    shown = "term", "own", "neighbours", "total", "spills", "reach", "outlasts_rings"
+    return _plain(
+        {
+            "formula": found.sample.design.encoder.formula,
+            "model": found.model.name,
+            "n": found.sample.n,
+            **{key: getattr(found, key) for key in shown},
+            "curve": found.curve.to_dict("records"),
+            "notes": found.notes,
         }
     )
 

@@ -1,7 +1,7 @@
 """A result together with the extras that were asked for."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any
 
 from nearfit.models.display import Displayable
 from nearfit.models.result import Result
@@ -9,10 +9,10 @@ from nearfit.models.result import Result
 
 @dataclass(frozen=True)
 class Spillover:
-    """A change of ``change`` in the term or variable ``name``, at the one place ``at``."""
+    """A change of ``change`` in the term or variable ``name``, at the place or places ``at``."""
 
     name: str
-    at: Hashable
+    at: Any
     change: float = 1.0
 
 

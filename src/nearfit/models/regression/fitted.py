@@ -13,7 +13,9 @@ from nearfit.models.regression.gaussian import weigh
 from nearfit.models.regression.margins import rate_margins
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.prediction.predict import predict
+from nearfit.models.regression.reactions import linear_reaction
 from nearfit.models.summary import Diagnostics, Impact, Summary
+from nearfit.models.whatif.scenario import Reaction, Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.space.graph import Graph
@@ -79,8 +81,8 @@ class RegressionFit(Point):
     def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
         return impacts.by_variable(self, frame)
 
-    def spillover(self, name: str, position: int) -> Floats:
-        return impacts.spillover(self, name, position)
+    def react(self, scenario: Scenario) -> Reaction:
+        return linear_reaction(self, scenario)
 
     def influential_rows(self) -> list[int] | None:
         return [] if self.at_bound else influential_rows(self)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nearfit.data.slopes import variable_slopes
-from nearfit.errors import DataError, suggestion
+from nearfit.errors import DataError
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.summary import Impact
@@ -61,26 +61,6 @@ def by_variable(
             reach += fit.multiplier.local(fit.residuals) @ (slopes - mean) / len(slopes)
         effects[name] = _impact(fit, columns, mean, reach)
     return effects
-
-
-def spillover(fit: Point, name: str, position: int) -> Floats:
-    """The change in every outcome when a term or variable rises by one at one row."""
-    require_stable(fit)
-    sample, names = fit.sample, fit.regressors.own
-    row = sample.frame.iloc[[position]]
-    changes = {names[j]: ([j], np.ones(1)) for j in slope_columns(names)}
-    changes |= {v: (js, d[0]) for v, js, d in variable_slopes(sample.design.encoder, row)}
-    if name not in changes:
-        raise DataError(
-            f"{name!r} is not a term or variable of the model.{suggestion(name, changes)}"
-        )
-    columns, slopes = changes[name]
-    beta, thetas = (part[..., columns] @ slopes for part in fit.regressors.split(fit.beta))
-    source = 1.0 * (np.arange(sample.n) == position)
-    if not fit.spills_over:
-        return beta * source
-    lags = (theta * (W @ source) for theta, W in zip(thetas, fit.problem.matrices, strict=True))
-    return fit.multiplier.solve(sum(lags, beta * source))
 
 
 def require_stable(fit: Point) -> None:

@@ -1,13 +1,14 @@
 """Maps of the outcome, the residuals, local clusters and a spillover."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from nearfit.models.result import Result
-from nearfit.numerics.arrays import Floats, Ints
+from nearfit.models.whatif.matching import positions_of
+from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.report import colours
 from nearfit.report.describe.residuals import comparable_residuals
 from nearfit.report.document import Figure, Paragraph
@@ -15,6 +16,7 @@ from nearfit.report.figures import Drawing, Map
 from nearfit.report.shapes import MAX_POINTS, MAX_POLYGONS, Shapes, shapes_of, thinned
 from nearfit.report.view import Spillover
 from nearfit.report.wording import number
+from nearfit.resampling.sample import Sample
 from nearfit.stats.rates import rate_base, standardised_rates
 
 _CLUSTER_COLOURS = {
@@ -27,6 +29,7 @@ _CLUSTER_COLOURS = {
 }
 _FEWEST_IN_VIEW = 60
 _VISIBLE_SHARE = 1e-4
+_MOST_RINGED = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,37 +115,59 @@ class Atlas:
 def describe_spillover(result: Result, spillover: Spillover) -> tuple[Paragraph, Figure]:
     """The spillover in a sentence, and its map."""
     response = result.spillover(spillover.name, spillover.at, spillover.change).to_numpy()
-    source = result.position(spillover.at)
-    place = result.sample.label(source)
-    if not result.sample.setting.id:
-        place += f" (index label {spillover.at})"
+    sample, sources = result.sample, positions_of(result.sample, spillover.at)
+    changed = np.isin(np.arange(sample.n), sources)
+    place = sample.label(sources[0])
+    if len(sources) > 1:
+        place = f"each of {len(sources):,} places"
+    elif not sample.setting.id:
+        place += f" (index label {sample.frame.index[sources[0]]})"
     change = f"change of {spillover.change:+g} in {spillover.name} at {place}"
     sentence = (
-        f"A {change} moves the outcome by {number(response[source], 3)} there, and by "
-        f"{number(np.delete(response, source).sum(), 3)} summed over all other places."
+        f"A {change} moves the outcome by {number(response[changed].sum(), 3)} there, and by "
+        f"{number(response[~changed].sum(), 3)} summed over all other places."
     )
+    caption = "Colour is how far the outcome moves, up or down; each step is a factor of ten."
 
     def draw() -> Drawing:
-        shapes = shapes_of(result.sample, _reached(result, response, source))
-        values = response[shapes.positions]
-        x, y = shapes.xy[shapes.positions == source][0]
-        caption = (
-            "The change is made at the ringed place. Colour is how far the outcome moves, up or "
-            "down; each step is a factor of ten."
-        )
-        if len(values) < result.n:
-            caption += f" The nearest {len(values):,} of {result.n:,} places are drawn."
-        panel = Map(shapes, values, colours.decaying(values), marked=(x, y))
-        return Drawing([panel], f"{caption} {shapes.remark}".strip())
+        return change_map(sample, response, changed, lambda v: (colours.decaying(v), caption))
 
     return Paragraph(sentence), Figure("spillover", f"Spillover of a {change}", draw)
 
 
-def _reached(result: Result, response: Floats, source: int) -> Ints:
-    """The places in a square around the source that holds every visible response, far to near."""
-    flat, sizes = result.sample.locations.flat, np.abs(response)
-    distance = np.abs(flat - flat[source]).max(axis=1)
-    distance[source] = -1.0  # First even among rows at one address.
-    radius = distance[sizes > _VISIBLE_SHARE * sizes.max()].max(initial=0.0)
-    count = np.clip((distance <= 1.1 * radius).sum(), _FEWEST_IN_VIEW, MAX_POLYGONS)
-    return np.argsort(distance, kind="stable")[:count][::-1]
+def change_map(
+    sample: Sample,
+    response: Floats,
+    changed: Bools,
+    coloured: Callable[[Floats], tuple[colours.Classes, str]],
+) -> Drawing:
+    """The ``response`` to a change at some rows. ``coloured`` gives classes and their caption."""
+    rows, said = np.arange(sample.n), []
+    if sample.follows_units or sample.setting.panel:
+        units = sample.id_codes
+        rows = np.unique(units, return_index=True)[1]
+        response, changed = np.bincount(units, response), np.bincount(units, changed) > 0
+        said.append("Each unit's change is summed over its periods.")
+    if few := 0 < changed.sum() <= _MOST_RINGED:
+        shown = _reached(sample.locations.flat[rows], response, changed)
+        said.insert(0, f"The change is made at the ringed place{'s' * int(changed.sum() > 1)}.")
+    else:
+        shown = thinned(len(rows), MAX_POINTS, sample.setting.seed)
+    if len(shown) < len(rows):
+        which = "The nearest" if few else "A random"
+        said.append(f"{which} {len(shown):,} of {len(rows):,} places are drawn.")
+    shapes, values = shapes_of(sample, rows[shown]), response[shown]
+    classes, caption = coloured(values)
+    panel = Map(shapes, values, classes, marked=shapes.xy[changed[shown]] if few else None)
+    return Drawing([panel], " ".join([caption, *said, shapes.remark]).strip())
+
+
+def _reached(flat: Floats, response: Floats, changed: Bools) -> Ints:
+    """The places in a square around the changed that holds every visible response, far to near."""
+    sizes, low, high = np.abs(response), flat[changed].min(axis=0), flat[changed].max(axis=0)
+    outside = np.maximum(np.maximum(low - flat, flat - high).max(axis=1), 0)
+    radius = outside[sizes > _VISIBLE_SHARE * sizes.max()].max(initial=0.0)
+    most = MAX_POLYGONS if changed.sum() == 1 else MAX_POINTS
+    count = np.clip((outside <= 1.1 * radius).sum(), _FEWEST_IN_VIEW, most)
+    # The changed come first even among rows at one address, and then the largest responses.
+    return np.lexsort((-sizes, outside, ~changed))[:count][::-1]

@@ -5,7 +5,16 @@ from functools import singledispatch
 
 from nearfit.models.comparison import Comparison
 from nearfit.models.result import Result
-from nearfit.report.describe import check, ecological, forecast, geographies, placebo, validation
+from nearfit.models.whatif.counterfactual import Counterfactual
+from nearfit.report.describe import (
+    check,
+    counterfactual,
+    ecological,
+    forecast,
+    geographies,
+    placebo,
+    validation,
+)
 from nearfit.report.describe.areas import areas_not_people
 from nearfit.report.describe.checks import check_blocks, tests_table
 from nearfit.report.describe.estimates import (
@@ -20,6 +29,7 @@ from nearfit.report.describe.families import family_sections
 from nearfit.report.describe.impacts import impact_blocks, orders_table, totals_figure
 from nearfit.report.describe.maps import Atlas, describe_spillover
 from nearfit.report.describe.residuals import residual_charts
+from nearfit.report.describe.spillover import document as spillover_document
 from nearfit.report.describe.variogram import variogram_blocks
 from nearfit.report.describe.verdicts import (
     model_caveat,
@@ -48,6 +58,7 @@ from nearfit.workflows.ecological import Ecological
 from nearfit.workflows.findings import Analysis, ModelTable
 from nearfit.workflows.forecast import Forecast
 from nearfit.workflows.placebo import Placebo
+from nearfit.workflows.spillover import Spillover
 from nearfit.workflows.transfer import Transfer
 
 
@@ -60,8 +71,10 @@ def describe(subject: object) -> Document:
 
 
 describe.register(Check, check.document)
+describe.register(Counterfactual, counterfactual.document)
 describe.register(Forecast, forecast.document)
 describe.register(Placebo, placebo.document)
+describe.register(Spillover, spillover_document)
 describe.register(Transfer, geographies.transfer_document)
 describe.register(CommonGeography, geographies.common_document)
 describe.register(Ecological, ecological.document)

@@ -106,9 +106,8 @@ def _linked_maps(shapes: Shapes, maps: list[Map]) -> dict[Panel, Any]:
             lines = bk.Segment(**{end: end for end in ends}, line_color=INK, line_alpha=0.45)
             plot.add_glyph(bk.ColumnDataSource(ends), lines)
         if panel.marked is not None:
-            x, y = map(float, panel.marked)
-            ring = bk.Scatter(x=x, y=y, size=22, fill_color=None, line_color=MARK, line_width=3)
-            plot.add_glyph(ring)
+            ring = bk.Scatter(x="x", y="y", size=22, fill_color=None, line_color=MARK, line_width=3)
+            plot.add_glyph(bk.ColumnDataSource(dict(zip("xy", panel.marked.T, strict=True))), ring)
         if shapes.polygons is None:
             whole, base = window.right - window.left, shapes.point_size
             given = {"range": plot.x_range, "glyph": glyph, "base": base, "whole": whole}

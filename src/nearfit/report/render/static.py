@@ -95,7 +95,7 @@ def _map(axes: Any, panel: Map) -> None:
         ends = list(panel.links.reshape(-1, 2, 2))
         axes.add_collection(LineCollection(ends, colors=INK, alpha=0.45, linewidths=0.6))
     if panel.marked is not None:
-        axes.scatter(*panel.marked, s=260, facecolors="none", edgecolors=MARK, linewidths=2)
+        axes.scatter(*panel.marked.T, s=260, facecolors="none", edgecolors=MARK, linewidths=2)
     _frame(axes, shapes.window)
     axes.set_aspect("equal")
     axes.set_axis_off()

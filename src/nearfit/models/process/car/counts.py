@@ -18,12 +18,13 @@ from nearfit.models.regression.counts.response import (
     target_response,
 )
 from nearfit.models.summary import Impact, Summary
+from nearfit.models.whatif.scenario import Reaction, Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sampling.car_sampler import CHAINS
 from nearfit.numerics.sampling.car_structure import bym2_scale
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.stats.covariance.laws import Uncertainty
-from nearfit.stats.inference import Quantity
+from nearfit.stats.inference import LEVEL, Quantity
 
 _AREA_TERMS = ("risk", "risk_low", "risk_high", "exceedance")
 
@@ -128,6 +129,33 @@ class CountCARFit(OnSymmetricGraph):
             whole = Quantity.of_draws(response.trials @ gain / sample.n)
             found[change.name] = Impact(whole, Quantity(0.0), whole)
         return found
+
+    def react(self, scenario: Scenario) -> Reaction:
+        """From each area's own mean count, whose uncertainty is added to the coefficients'."""
+        binomial, (mean, risk, low, high, _) = self.model.family == "binomial", self.areas
+        link, mean_at = (special.logit, special.expit) if binomial else (np.log, np.exp)
+        (exposed, now_exposed), (tries, now_tries) = map(
+            scenario.sizes, (self.model.exposure, self.model.trials)
+        )
+        beta = self.uncertainty.values[: len(self.sample.names)]
+        shift = scenario.step @ beta + scenario.offset + np.log(now_exposed / exposed)
+        then, now = (mean_at(link(mean / tries) + by) for by in (0.0, shift))
+        slope, steeper = (n * p * (1 - binomial * p) for n, p in ((tries, then), (now_tries, now)))
+        spread = (high - low) / (2 * special.ndtri((1 + LEVEL) / 2)) * mean / risk
+        gained = abs(steeper / slope - 1)
+
+        def noise(weights: Floats) -> float:
+            # Two bounds: were the areas' errors all one, and were each known by its count alone.
+            own = slope + mean**2 * (0.0 if self.theta is None else np.mean(1 / self.theta))
+            return float(min((weights @ (gained * spread)) ** 2, (weights * gained) ** 2 @ own))
+
+        return Reaction(
+            values=now_tries * now - tries * then,
+            gradients=steeper[:, None] * scenario.step,
+            row_noise=(gained * spread) ** 2,
+            noise=noise,
+            in_events=True,
+        )
 
     def summarise(self) -> Summary:
         state, y = self.convergence, self.sample.y

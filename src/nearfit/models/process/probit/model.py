@@ -24,6 +24,7 @@ from nearfit.models.regression.regressors import (
     slope_columns,
 )
 from nearfit.models.summary import Impact, Summary
+from nearfit.models.whatif.scenario import Reaction, Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.sparse.signs import probe_blocks
 from nearfit.resampling.protocol import Prediction, Targets
@@ -170,6 +171,26 @@ class ProbitFit(Fitted):
 
     def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
         return self._on_the_chance(variable_changes(self.sample, frame))
+
+    def react(self, scenario: Scenario) -> Reaction:
+        """On the chance of a 1, with nobody's outcome known."""
+        centre, X = self.posterior.draws.mean(axis=0), self.sample.X
+        k = len(centre) - 1
+
+        def at(parameters: Floats) -> tuple[Floats, Floats]:
+            form = self._reduced_form(parameters[k])
+            then = form(X)
+            now = then + form(scenario.step)
+            z = np.array([then, now]) @ parameters[:k]
+            chances, slopes = special.ndtr(z), np.exp(-(z[..., None] ** 2) / 2) / np.sqrt(2 * np.pi)
+            return chances[1] - chances[0], slopes[1] * now - slopes[0] * then
+
+        def moved(by: Floats) -> Floats | None:
+            return None if self.sample.system.at_bound((centre + by)[k]) else at(centre + by)[0]
+
+        (values, by_beta), nudge = at(centre), 1e-5 * (np.arange(k + 1) == k)
+        gradients = np.column_stack([by_beta, (values - at(centre - nudge)[0]) / nudge[k]])
+        return Reaction(values=values, gradients=gradients, curved=[k], moved=moved, in_events=True)
 
     def impacts(self) -> dict[str, Impact]:
         X, names = self.sample.X, self.regressors.own

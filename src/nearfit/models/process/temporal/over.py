@@ -12,6 +12,7 @@ from nearfit.models.base import Fitted, Model
 from nearfit.models.process.gp.models import GP
 from nearfit.models.process.temporal.ruler import Measuring, Ruler
 from nearfit.models.summary import Diagnostics, Impact, Summary
+from nearfit.models.whatif.scenario import Reaction, Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
@@ -131,6 +132,9 @@ class OverFit(Fitted):
 
     def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
         return self.inner.effects(frame)
+
+    def react(self, scenario: Scenario) -> Reaction:
+        return self.inner.react(scenario) if self.has_covariance else super().react(scenario)
 
     def predict(self, targets: Targets) -> Prediction:
         axes = self.ruler.new_axes(self.sample, targets)

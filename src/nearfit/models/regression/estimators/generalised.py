@@ -27,8 +27,10 @@ from nearfit.models.regression.gaussian import information_criteria, weigh
 from nearfit.models.regression.margins import Margins
 from nearfit.models.regression.prediction.predict import NewRows
 from nearfit.models.regression.problem import Problem, without_uninformative
+from nearfit.models.regression.reactions import count_reaction
 from nearfit.models.regression.regressors import INTERCEPT
 from nearfit.models.summary import Impact
+from nearfit.models.whatif.scenario import Reaction, Scenario
 from nearfit.numerics.absorb import Effects
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Targets
@@ -225,8 +227,10 @@ class GeneralisedFit(RegressionFit):
     def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
         return self._margins.effects(frame)
 
-    def spillover(self, name: str, position: int) -> Floats:
-        return self.distribution.slope * super().spillover(name, position)
+    def react(self, scenario: Scenario) -> Reaction:
+        trusted = self.model.errors == "classical" or not self.can_overdisperse
+        dispersion = 1 / self._mean_weight if trusted else self.dispersion
+        return count_reaction(self, scenario, self.distribution, self._margins.tangent, dispersion)
 
     def influential_rows(self) -> None:
         return None

@@ -1,0 +1,142 @@
+"""A change to the fitted rows, in the terms of the formula, and how a model reacts to it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nearfit.data import cells
+from nearfit.data.formula import parse_formula
+from nearfit.data.layout import lay_out
+from nearfit.data.slopes import variable_slopes
+from nearfit.errors import DataError, suggestion
+from nearfit.models.whatif.edits import Edits
+from nearfit.numerics.arrays import Bools, Floats, Ints
+from nearfit.resampling.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """The matrix moves by ``step`` (n, k), and the offsets by ``offset`` (n,).
+
+    ``changed`` (n,) marks the rows whose own ``columns`` were changed. ``after`` is the sample with
+    its source so changed; it is None for a rise in a term, which no table can show.
+    """
+
+    sample: Sample
+    step: Floats
+    offset: Floats
+    changed: Bools
+    columns: tuple[str, ...]
+    after: Sample | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of_rows(cls, sample: Sample, changed_rows: Any, more: Sequence[str] = ()) -> "Scenario":
+        """``more`` are the columns that the model reads beyond the formula's."""
+        encoder, rows = sample.design.encoder, sample.design.rows
+        edits = Edits.of(sample, changed_rows, [*encoder.columns, *more])
+        after, notes = replace(sample, source=edits.source), edits.notes
+        touched = np.any([np.zeros(len(sample.source), bool), *edits.cells.values()], axis=0)
+        then, now = encoder.encode(sample.frame), encoder.encode(after.frame)
+        for reason, flagged in now.flags.items():
+            if (new := np.flatnonzero(flagged & ~then.flags.get(reason, np.False_))).size:
+                where = f"{cells.counted(new.size)} (first: {sample.label(new[0])})"
+                if not reason.startswith("outside"):
+                    raise DataError(f"The model cannot take the change in {where}: {reason}.")
+        _refuse_absorbed(sample, after)
+        if left_out := int(touched.sum() - touched[rows].sum()):
+            notes.append(
+                f"{cells.counted(left_out, 'changed row')} had been left out of the fit. Such a "
+                "row has no change of its own here, and counts only where it is a neighbour."
+            )
+        if not touched.any():
+            notes.append("No value that the model uses differs from the data, so nothing changes.")
+        notes += _beyond_the_data(sample, after, [*edits.cells])
+        offset = np.zeros(sample.n) if now.offset is None else now.offset - then.offset
+        step = np.nan_to_num(now.X - then.X)
+        return cls(sample, step, offset, touched[rows], tuple(edits.cells), after, tuple(notes))
+
+    @classmethod
+    def of_rise(cls, sample: Sample, name: str, positions: Ints, size: float) -> "Scenario":
+        """A term rises by ``size`` in some rows; or a variable does, at its present slopes."""
+        rows, encoder = sample.frame.iloc[positions], sample.design.encoder
+        rises = {term: ([j], np.ones(1)) for j, term in enumerate(sample.names)}
+        rises.pop("Intercept", None)
+        rises |= {variable: (js, slopes) for variable, js, slopes in variable_slopes(encoder, rows)}
+        if name not in rises:
+            raise DataError(
+                f"{name!r} is not a term or variable of the model.{suggestion(name, rises)}"
+            )
+        step, changed = np.zeros_like(sample.X), np.isin(np.arange(sample.n), positions)
+        step[np.ix_(positions, rises[name][0])] = size * rises[name][1]
+        return cls(sample, step, np.zeros(sample.n), changed, (name,))
+
+    def sizes(self, column: str | None) -> tuple[Floats, Floats]:
+        """An exposure or a number of trials, before and after; ones if there is no ``column``."""
+        if column is None:
+            return np.ones(self.sample.n), np.ones(self.sample.n)
+        then, now = (each.numbers(column) for each in (self.sample, self.after or self.sample))
+        if (bad := np.flatnonzero(~(np.isfinite(now) & (now > 0)))).size:
+            raise DataError(f"{column} must stay above zero, as at {self.sample.label(bad[0])}.")
+        return then, now
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reaction:
+    """Each row's change in expected outcome, with its ``gradients`` (n, p) in the parameters.
+
+    The gradients may stop short of the last parameters, and are None without a covariance.
+    The change is far from linear in the parameters at the positions ``curved``, so ``moved``
+    gives it after a step in all of them, or None if that leaves their range. ``row_noise`` (n,) is
+    the variance that comes from levels which are no parameters, and ``noise`` gives that of a
+    weighted sum. ``people`` turns a change in a rate into events.
+    """
+
+    values: Floats
+    gradients: Floats | None = None
+    curved: Sequence[int] = ()
+    moved: Callable[[Floats], Floats | None] = lambda _: None
+    row_noise: Floats | float = 0.0
+    noise: Callable[[Floats], float] = lambda _: 0.0
+    people: Floats | None = None
+    in_events: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def _refuse_absorbed(sample: Sample, after: Sample) -> None:
+    """What absorbed effects hide has no estimate, and must not pass for an effect of zero."""
+    encoder = sample.design.encoder
+    if encoder.effects:
+        groups = zip(encoder.groups(sample.frame), encoder.groups(after.frame), strict=True)
+        for effect, (then, now) in zip(encoder.effects, groups, strict=True):
+            if (moved := np.flatnonzero(then != now)).size:
+                raise DataError(
+                    f"The change moves {sample.label(moved[0])} to another {effect.name}, whose "
+                    "effects are absorbed and have no errors. Make it a term, with C()."
+                )
+    if not (encoder.effects or sample.setting.panel):
+        return
+    whole = lay_out(parse_formula(encoder.formula).terms, encoder.bases, sample.n)
+    if lost := tuple(column for column in whole if column.name not in encoder.names):
+        hidden = replace(encoder, matrix=lost, effects=())
+        differs = (hidden.encode(sample.frame).X != hidden.encode(after.frame).X).any(axis=0)
+        if names := [name for name, moves in zip(hidden.names, differs, strict=True) if moves]:
+            raise DataError(
+                f"The change moves {cells.listed(names)}, which the fixed effects absorb, so this "
+                "model cannot say what it does. Fit one with coarser effects."
+            )
+
+
+def _beyond_the_data(sample: Sample, after: Sample, columns: Sequence[str]) -> list[str]:
+    notes = []
+    for name in (name for name in columns if name in sample.design.encoder.numeric_columns):
+        then, now = pd.Series(sample.numbers(name)), after.numbers(name)
+        if count := np.count_nonzero((now < then.min()) | (now > then.max())):
+            notes.append(
+                f"In {cells.counted(count)}, {name} goes beyond the fitted {then.min():,.6g} to "
+                f"{then.max():,.6g}. There the answer rests on the model's form alone."
+            )
+    return notes
