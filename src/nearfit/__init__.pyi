@@ -75,12 +75,14 @@ from nearfit.workflows.analysis import analyze as analyze
 from nearfit.workflows.check import check as check
 from nearfit.workflows.common import common_geography as common_geography
 from nearfit.workflows.comparison import compare as compare
+from nearfit.workflows.did import did as did
 from nearfit.workflows.ecological import ecological as ecological
 from nearfit.workflows.estimator import Estimator as Estimator
 from nearfit.workflows.fitting import fit as fit
 from nearfit.workflows.fitting import table as table
 from nearfit.workflows.forecast import forecast as forecast
 from nearfit.workflows.placebo import placebo as placebo
+from nearfit.workflows.spillover import spillover as spillover
 from nearfit.workflows.transfer import transfer as transfer
 from nearfit.workflows.valuation.disclosure import disclosure as disclosure
 from nearfit.workflows.valuation.job import value as value

@@ -19,6 +19,7 @@ from nearfit.report.view import ResultView
 from nearfit.stats.inference import Quantity
 from nearfit.workflows.check import Check
 from nearfit.workflows.common import CommonGeography
+from nearfit.workflows.did import PolicyEffects
 from nearfit.workflows.ecological import Ecological
 from nearfit.workflows.findings import Analysis, ModelTable, Reach
 from nearfit.workflows.forecast import Forecast
@@ -204,6 +205,30 @@ def _spillover(found: Spillover) -> Record:
             "n": found.sample.n,
             **{key: getattr(found, key) for key in shown},
             "curve": found.curve.to_dict("records"),
+            "notes": found.notes,
+        }
+    )
+
+
+@record.register
+def _did(found: PolicyEffects) -> Record:
+    rings = [
+        {"from": r.inner, "to": r.outer, "units": r.units, **(vars(r.effect) if r.effect else {})}
+        for r in found.rings
+    ]
+    return _plain(
+        {
+            "formula": found.sample.design.encoder.formula,
+            "n": found.sample.n,
+            "dropped": sum(found.sample.design.dropped.values()),
+            "units": {"treated": found.treated_units, "comparison": found.comparison_units},
+            "errors": found.errors,
+            "direct": found.direct,
+            "ignoring_spillovers": found.ignoring_spillovers,
+            "rings": rings,
+            "spills": bool(found.reached) if rings else None,
+            "events": [{"period": t, **vars(effect)} for t, effect in found.events.items()],
+            "tests": {"pretrend": found.pretrend and vars(found.pretrend) | {"null": None}},
             "notes": found.notes,
         }
     )

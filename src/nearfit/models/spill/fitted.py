@@ -1,22 +1,25 @@
 """A plain regression, refitted with its terms' means over neighbourhoods of several scales."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.calibration import calibrated_errors
-from nearfit.models.regression.estimators.equation import endogenous_columns
 from nearfit.models.regression.filters.smoothing import PenalisedSpace
 from nearfit.models.regression.gaussian import require_residual_variation
 from nearfit.models.regression.point import Point
-from nearfit.models.regression.regressors import screened_columns, slope_columns
+from nearfit.models.regression.regressors import screened_columns
+from nearfit.models.spill.columns import Columns, Means
 from nearfit.models.spill.prior import prior_variance, shapes
-from nearfit.models.spill.scales import Scale, nested_scales
+from nearfit.models.spill.scales import Ladder, nested_scales
+from nearfit.models.spill.scan import Best, Scan
 from nearfit.models.spill.whitening import fit_whitener
 from nearfit.models.spill.working import Working
 from nearfit.numerics.arrays import Floats, Ints
+from nearfit.resampling.sample import Sample
 from nearfit.stats.covariance.estimate import Estimate
 from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.covariance.sandwich import Errors
@@ -28,7 +31,8 @@ class SpillFit:
     """Parameter i belongs to the formula's column ``column[i]``, averaged over the scale
     ``scale[i]``, which is -1 for a row's own value. Counts are on the scale of their link.
 
-    The methods take ``change`` (k,): by how much each of the formula's columns moves.
+    The methods take ``change`` (k,): by how much each of the formula's columns moves. ``nearby``
+    is the part of that by which the mean at each scale moves.
     """
 
     scales: tuple[str, ...]
@@ -36,23 +40,59 @@ class SpillFit:
     scale: Ints
     shaped: tuple[Uncertainty, ...]  # under the prior, by each kind of errors
     free: tuple[Uncertainty, ...]  # with no prior
+    scans: dict[int, Scan]  # by column
 
-    def effect(self, change: Floats, own: float, nearby: Floats | float) -> Quantity:
-        """When a row moves by ``own`` times the change, and its mean at each scale by ``nearby``
-        times it.
+    def own(self, change: Floats) -> Quantity:
+        return self._effect(self._gradient(change, 1.0, 0.0))
 
-        The shaped estimate is the better test of a spillover, but falls short of a wide one. So
-        its interval is stretched over the free one's, except back towards no spillover once one
-        is shown.
-        """
-        gradient = self._gradient(change, own, nearby)
+    def part(self, change: Floats, nearby: Floats) -> Quantity:
+        """The effect of some of the neighbours, such as those in a ring."""
+        return self._effect(self._gradient(change, 0.0, nearby))
+
+    def shaped_part(self, change: Floats, nearby: Floats) -> Quantity:
+        """The same, trusting the prior."""
+        return _widest(self.shaped, self._gradient(change, 0.0, nearby))
+
+    def neighbours(self, change: Floats) -> Quantity | None:
+        """None if the columns have no neighbours' means of their own."""
+        if not change[self.column[self.scale >= 0]].any():
+            return None
+        direction, scan = self._shown(change)
+        found = self._effect(self._gradient(change, 0.0, 1.0), direction)
+        if scan is None or not (direction and found.se) or found.low is None or found.high is None:
+            return found
+        low = max(found.low, scan.bound) if direction > 0 else found.low
+        high = min(found.high, scan.bound) if direction < 0 else found.high
+        se = found.se * (high - low) / (found.high - found.low)
+        return Quantity(found.estimate, se, scan.p, low, high)
+
+    def total(self, change: Floats) -> Quantity:
+        return self._effect(self._gradient(change, 1.0, 1.0), self._shown(change)[0])
+
+    def _gradient(self, change: Floats, own: float, nearby: Floats | float) -> Floats:
+        moved = np.append(np.broadcast_to(nearby, len(self.scales)), own)
+        return change[self.column] * moved[self.scale]
+
+    def _shown(self, change: Floats) -> tuple[float, Scan | None]:
+        """The sign of the spillover, or 0 if none is shown; and the scan, if one tested it."""
+        gradient, moved = self._gradient(change, 0.0, 1.0), np.flatnonzero(change)
+        if len(moved) != 1 or (scan := self.scans.get(int(moved[0]))) is None:
+            test = _widest(self.shaped, gradient)
+            return np.sign(test.estimate) * (test.p is not None and test.p < 1 - LEVEL), None
+        bound = float(scan.bound * change[moved[0]])
+        sign, free = np.sign(bound), _widest(self.free, gradient)
+        farthest = (free.high if sign > 0 else free.low) or 0.0
+        # A sum that falls short of the bound is of a curve that changes sign, as by displacement.
+        agrees = min(sign * (gradient @ self.shaped[0].values), sign * farthest) > abs(bound)
+        return sign * agrees, Scan(scan.p, bound)
+
+    def _effect(self, gradient: Floats, direction: float = 0.0) -> Quantity:
+        """The shaped estimate is the more precise, but falls short of a wide spillover. So its
+        interval is stretched over the free one's, except back towards no spillover once one is
+        shown in some ``direction``."""
         shaped, free = _widest(self.shaped, gradient), _widest(self.free, gradient)
         if shaped.se is None or free.se is None:
             return Quantity(shaped.estimate)
-        direction = 0.0
-        if np.any(nearby):
-            test = _widest(self.shaped, self._gradient(change, 0.0, 1.0))
-            direction = test.estimate * (test.p is not None and test.p < 1 - LEVEL)
         ends = np.array([[shaped.low, shaped.high], [free.low, free.high]], float)
         low = ends[0, 0] if direction > 0 else ends[:, 0].min()
         high = ends[0, 1] if direction < 0 else ends[:, 1].max()
@@ -62,113 +102,111 @@ class SpillFit:
         se = shaped.se * (high - low) / np.ptp(ends[0])
         return Quantity(shaped.estimate, float(se), p, float(low), float(high))
 
-    def _gradient(self, change: Floats, own: float, nearby: Floats | float) -> Floats:
-        moved = np.append(np.broadcast_to(nearby, len(self.scales)), own)
-        return change[self.column] * moved[self.scale]
-
-    def own(self, change: Floats) -> Quantity:
-        return self.effect(change, 1.0, 0.0)
-
-    def neighbours(self, change: Floats) -> Quantity | None:
-        """None if the columns have no neighbours' means of their own."""
-        averaged = change[self.column[self.scale >= 0]].any()
-        return self.effect(change, 0.0, 1.0) if averaged else None
-
-    def total(self, change: Floats) -> Quantity:
-        return self.effect(change, 1.0, 1.0)
-
 
 def _widest(kinds: Sequence[Uncertainty], gradient: Floats) -> Quantity:
     found = (each.quantity(gradient @ each.values, gradient) for each in kinds)
     return max(found, key=lambda quantity: np.inf if quantity.se is None else quantity.se)
 
 
-@dataclass(frozen=True, eq=False)
-class _Columns:
-    """The formula's columns and their means, each in ``units`` of its column's spread."""
-
-    values: Floats
-    instruments: Floats | None
-    units: Floats
-    column: Ints
-    scale: Ints
-    priors: dict[str, float]
-
-    @classmethod
-    def of(cls, fit: Point, scales: Iterable[Scale], averaged: Sequence[int]) -> "_Columns":
-        sample, problem, slopes = fit.sample, fit.problem, slope_columns(fit.sample.names)
-        k, given = len(sample.names), sample.design.instruments
-        own = [j for j in problem.estimated if j < k]
-        X, units = sample.X.copy(), np.ones(k)
-        units[slopes] = X[:, slopes].std(axis=0)
-        X[:, slopes] = (X[:, slopes] - X[:, slopes].mean(axis=0)) / units[slopes]
-        outside = [] if given is None else [given - given.mean(axis=0)]
-        # The columns may take half of the rows' degrees of freedom.
-        room = ((sample.n - problem.absorbed) // 2 - len(own)) // max(len(averaged), 1)
-        means, priors = [], dict[str, float]()
-        for scale in scales:
-            if len(priors) < room and scale.name not in priors:
-                priors[scale.name] = scale.prior
-                means.append(scale.means(X[:, averaged]))
-                outside += [scale.means(first) for first in outside[:1]]
-        if not means:
-            raise DataError("the rows are too few to tell own effects from the neighbours'.")
-        kept = problem.independent(X[:, own], candidates := np.hstack(means))
-        values = np.hstack([X[:, own], candidates[:, kept]])
-        column = np.append(own, np.tile(averaged, len(means))[kept]).astype(np.intp)
-        at = np.append(np.full(len(own), -1), kept // max(len(averaged), 1))
-        instruments = None
-        if outside:
-            exogenous = ~endogenous_columns(fit.model, sample)[column]
-            instruments = np.hstack([values[:, exogenous], *outside])
-        return cls(values, instruments, units[column], column, at, priors)
-
-
 def fit_spill(
-    fit: Point, scales: Iterable[Scale] | None = None, averaged: Sequence[int] | None = None
+    fit: Point, scales: Iterable[Ladder] | None = None, averaged: Sequence[int] | None = None
 ) -> SpillFit:
     """``fit`` has no rho, lambda or filter. Its columns ``averaged`` get means over the ``scales``.
 
     The errors are calibrated; if ``fit`` has another kind, no interval is narrower than by that.
     """
-    sample, problem = fit.sample, fit.problem
-    columns = _Columns.of(
-        fit,
-        nested_scales(sample) if scales is None else scales,
-        screened_columns(sample) if averaged is None else averaged,
-    )
+    sample, absorbed = fit.sample, fit.problem.absorbed
+    means = Means.of(fit, list(nested_scales(sample) if scales is None else scales))
+    columns = Columns.of(fit, means, screened_columns(sample) if averaged is None else averaged)
     working = Working.of(fit, columns.values, columns.instruments)
     require_residual_variation(sample, working.residuals @ working.residuals, working.y)
     whitener = fit_whitener(sample, working.space.Q, working.residuals, working.roots)
     working = working.whitened(whitener)
-    estimates = [_estimate(working, columns, problem.absorbed, shaped) for shaped in (True, False)]
     calibrated = calibrated_errors(sample, working.groups, working.roots**2)
     if calibrated is None:
         raise DataError("the rows lie at too few places.")
     kinds: list[Errors] = [calibrated] + [fit.errors] * (fit.model.errors != "calibrated")
+    best = _best_scales(working, columns, means, _scanned(sample, columns, means))
+    scans = _scans(working, best, means.units, absorbed, kinds)
+    if shown := {j: int(means.offered(j)[best[j].scale]) for j in best if scans[j].bound}:
+        columns = columns.favouring(fit, means, shown)
+        working = replace(working, columns=columns.values)
+    units = means.units[columns.column]
+    estimates = [_estimate(working, columns, units, absorbed, shaped) for shaped in (True, False)]
     shaped, free = (tuple(kind.uncertainty(each) for kind in kinds) for each in estimates)
-    return SpillFit(tuple(columns.priors), columns.column, columns.scale, shaped, free)
+    names = tuple(scale.name for ladder in means.ladders for scale in ladder.scales)
+    return SpillFit(names, columns.column, columns.scale, shaped, free, scans)
 
 
-def _estimate(working: Working, columns: _Columns, absorbed: int, shaped: bool) -> Estimate:
+def _scanned(sample: Sample, columns: Columns, means: Means) -> list[int]:
+    """Not those that share a variable, whose joint test the choice of a scale would flatter; nor
+    any beside instruments, which say too little of each scale alone."""
+    variables = sample.design.encoder.variables_of
+    uses = Counter(name for used in variables for name in used)
+    asked = {ladder.only for ladder in means.ladders}
+    averaged = np.unique(columns.column[columns.scale >= 0]).tolist()
+    alone = [j for j in averaged if j in asked or all(uses[name] == 1 for name in variables[j])]
+    return alone if columns.instruments is None else []
+
+
+def _best_scales(
+    working: Working, columns: Columns, means: Means, scanned: Sequence[int]
+) -> dict[int, Best]:
+    found = {}
+    for j in scanned:
+        held = (columns.column != j) | (columns.scale < 0)
+        others = working.space.Q @ np.linalg.qr(working.space.R[:, held])[0]
+        if best := Best.among(working.within(means.at_each(j)), others, working.y):
+            found[j] = best
+    return found
+
+
+def _scans(
+    working: Working, best: dict[int, Best], units: Floats, absorbed: int, kinds: Sequence[Errors]
+) -> dict[int, Scan]:
+    if not best:
+        return {}
+    columns, residuals = np.column_stack([each.column for each in best.values()]), working.residuals
+    sizes, df = np.linalg.norm(columns, axis=0), len(residuals) - working.X.shape[1] - absorbed
+    columns, bread = columns / sizes, np.diag(sizes / units[[*best]])
+    estimate = Estimate(
+        parameters=bread @ (working.y @ columns),
+        bread=bread,
+        columns=columns,
+        residuals=residuals,
+        information=residuals @ residuals / df * (columns.T @ columns),
+        size=len(residuals) - df,
+        df=df,
+        space=working.space,
+        absorb=working.effects.remove,
+    )
+    found = [kind.uncertainty(estimate) for kind in kinds]
+    return {
+        j: best[j].scan([each.quantity(axis @ each.values, axis) for each in found])
+        for j, axis in zip(best, np.eye(len(best)), strict=True)
+    }
+
+
+def _estimate(
+    working: Working, columns: Columns, units: Floats, absorbed: int, shaped: bool
+) -> Estimate:
     """Least squares; if ``shaped``, under the prior, whose variance is part of the estimate's."""
     n, count = working.X.shape
     sigma2 = working.residuals @ working.residuals / (n - count - absorbed)
-    covariance, priors = sigma2 * working.space.inverse_gram, np.array([*columns.priors.values()])
+    covariance = sigma2 * working.space.inverse_gram
     turn, penalty, nearby = np.eye(count), np.zeros(count), columns.scale >= 0
     for j in np.unique(columns.column[nearby]):
         at = np.flatnonzero(nearby & (columns.column == j))
         if shaped and len(at) > 1:
-            block, shares = np.ix_(at, at), priors[columns.scale[at]]
-            shares = shares / shares.sum()
+            block, shares = np.ix_(at, at), columns.prior[at] / columns.prior[at].sum()
             variance = prior_variance(working.coefficients[at], covariance[block], shares)
             turn[block], penalty[at[1:]] = shapes(shares), sigma2 / variance
     space = PenalisedSpace.penalised(working.projected @ turn, penalty)
     coefficients = turn @ space.coefficients(working.y)
     residuals, df = working.y - working.X @ coefficients, space.residual_df - absorbed
     return Estimate(
-        parameters=coefficients / columns.units,
-        bread=turn @ space.root_inverse / columns.units[:, None],
+        parameters=coefficients / units,
+        bread=turn @ space.root_inverse / units[:, None],
         columns=space.Q,
         residuals=residuals,
         information=residuals @ residuals / df * np.eye(count),

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy import sparse, special
 
-from nearfit.models.spill.scales import by_period
+from nearfit.models.spill.sources import by_period
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.canonical import inverse
 from nearfit.numerics.fields.vecchia import earlier_neighbours

@@ -60,23 +60,23 @@ class Working:
             return Effects(self.groups, self.roots)
         return Effects(self.groups, None, self._filter)
 
-    def _within(self, values: Floats) -> Floats:
+    def within(self, values: Floats) -> Floats:
         return self.effects.remove(self._filter @ values, in_place=True)
 
     @cached_property
     def y(self) -> Floats:
-        return self._within(self.outcome)
+        return self.within(self.outcome)
 
     @cached_property
     def X(self) -> Floats:
-        return self._within(self.columns)
+        return self.within(self.columns)
 
     @cached_property
     def projected(self) -> Floats:
         """X, or what the instruments predict of it."""
         if self.instruments is None:
             return self.X
-        given = self._within(self.instruments)
+        given = self.within(self.instruments)
         basis = ColumnSpace.of(given[:, new_directions(self.X[:, :0], given)]).Q
         if basis.shape[1] < self.X.shape[1]:
             raise DataError("the instruments cannot tell own effects from the neighbours'.")

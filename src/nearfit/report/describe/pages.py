@@ -17,6 +17,7 @@ from nearfit.report.describe import (
 )
 from nearfit.report.describe.areas import areas_not_people
 from nearfit.report.describe.checks import check_blocks, tests_table
+from nearfit.report.describe.did import document as did_document
 from nearfit.report.describe.estimates import (
     coefficient_table,
     fit_facts,
@@ -54,6 +55,7 @@ from nearfit.report.document import (
 from nearfit.report.view import ResultView
 from nearfit.workflows.check import Check
 from nearfit.workflows.common import CommonGeography
+from nearfit.workflows.did import PolicyEffects
 from nearfit.workflows.ecological import Ecological
 from nearfit.workflows.findings import Analysis, ModelTable
 from nearfit.workflows.forecast import Forecast
@@ -75,6 +77,7 @@ describe.register(Counterfactual, counterfactual.document)
 describe.register(Forecast, forecast.document)
 describe.register(Placebo, placebo.document)
 describe.register(Spillover, spillover_document)
+describe.register(PolicyEffects, did_document)
 describe.register(Transfer, geographies.transfer_document)
 describe.register(CommonGeography, geographies.common_document)
 describe.register(Ecological, ecological.document)

@@ -1,0 +1,110 @@
+"""The formula's columns beside their means over the neighbours."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearfit.errors import DataError
+from nearfit.models.regression.estimators.equation import endogenous_columns
+from nearfit.models.regression.point import Point
+from nearfit.models.regression.regressors import slope_columns
+from nearfit.models.spill.scales import Ladder
+from nearfit.models.spill.sources import on_every_row
+from nearfit.numerics.arrays import Floats, Ints
+
+# The prior's odds on the scale that has shown a spillover, against all the others together.
+_FAVOUR = 9.0
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    """``centred`` holds the formula's columns for the whole input, in ``units`` of their spread.
+    Scales are numbered through the ``ladders``."""
+
+    ladders: Sequence[Ladder]
+    centred: Floats
+    units: Floats
+
+    @classmethod
+    def of(cls, fit: Point, ladders: Sequence[Ladder]) -> "Means":
+        sample, slopes = fit.sample, slope_columns(fit.sample.names)
+        middles, units = np.zeros((2, len(sample.names))) + np.array([[0], [1]])
+        middles[slopes], units[slopes] = sample.X.mean(axis=0)[slopes], sample.X.std(axis=0)[slopes]
+        return cls(ladders, (on_every_row(sample) - middles) / units, units)
+
+    def offered(self, column: int) -> Ints:
+        serves = [each.only in (None, column) for each in self.ladders for _ in each.scales]
+        return np.flatnonzero(serves)
+
+    def at_each(self, column: int, values: Floats | None = None) -> Floats:
+        """The column's means, or those of other ``values``, at each scale that it is `offered`."""
+        values = self.centred[:, column] if values is None else values
+        ladders = [each for each in self.ladders if each.only in (None, column)]
+        return np.hstack([each.means(values) for each in ladders])
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Column i of ``values`` is the formula's ``column[i]`` at ``scale[i]``, which is -1 for a
+    row's own value. ``prior[i]`` is that scale's relative chance."""
+
+    values: Floats
+    instruments: Floats | None
+    column: Ints
+    scale: Ints
+    prior: Floats
+
+    @classmethod
+    def of(cls, fit: Point, means: Means, averaged: Sequence[int]) -> "Columns":
+        sample, problem = fit.sample, fit.problem
+        own = [j for j in problem.estimated if j < len(sample.names)]
+        scales = [scale for ladder in means.ladders for scale in ladder.scales]
+        standing = np.array([scale.standing for scale in scales], bool)
+        common = np.array([each.only is None for each in means.ladders for _ in each.scales], bool)
+        # The columns may take half of the rows' degrees of freedom.
+        room = ((sample.n - problem.absorbed) // 2 - len(own)) // max(len(averaged), 1)
+        standing &= ~common | (np.cumsum(standing & common) <= room)
+        if room < 1 or not standing.any():
+            raise DataError("the rows are too few to tell own effects from the neighbours'.")
+        X = means.centred[np.ix_(sample.design.rows, own)]
+        blocks, pairs = [X[:, :0]], [(j, -1) for j in own]
+        for j in averaged:
+            offered = means.offered(j)
+            blocks.append(means.at_each(j)[:, standing[offered]])
+            pairs += [(j, at) for at in offered[standing[offered]]]
+        column, scale = np.array(pairs, np.intp).T
+        prior = np.array([*(each.prior for each in scales), 0])[scale]
+        found = cls(np.hstack([X, *blocks]), None, column, scale, prior)._independent(fit, scale)
+        if (given := sample.design.instruments) is None:
+            return found
+        outside = np.full((given.shape[1], len(sample.source)), np.nan)
+        outside[:, sample.design.rows] = (given - given.mean(axis=0)).T
+        exogenous = ~endogenous_columns(fit.model, sample)
+        parts = [found.values[:, exogenous[found.column]], outside.T[sample.design.rows]]
+        if moved := [j for j in averaged if not exogenous[j]]:
+            j = max(moved, key=lambda j: len(means.offered(j)))
+            parts += [means.at_each(j, each)[:, standing[means.offered(j)]] for each in outside]
+        return replace(found, instruments=np.hstack(parts))
+
+    def _independent(self, fit: Point, turns: Ints) -> "Columns":
+        """Without the means that add nothing to those whose turn comes earlier."""
+        own, nearby = np.flatnonzero(self.scale < 0), np.flatnonzero(self.scale >= 0)
+        nearby = nearby[np.argsort(turns[nearby], kind="stable")]
+        new = fit.problem.independent(self.values[:, own], self.values[:, nearby])
+        kept = np.append(own, nearby[new])
+        values = self.values[:, kept]
+        return Columns(values, None, self.column[kept], self.scale[kept], self.prior[kept])
+
+    def favouring(self, fit: Point, means: Means, best: Mapping[int, int]) -> "Columns":
+        """With each of some columns at its ``best`` scale too, on which its prior then leans."""
+        added = [means.at_each(j)[:, means.offered(j) == at] for j, at in best.items()]
+        priors = [_FAVOUR * self.prior[self.column == j].sum() for j in best]
+        wider = Columns(
+            np.hstack([self.values, *added]),
+            None,
+            np.append(self.column, [*best]),
+            np.append(self.scale, [*best.values()]),
+            np.append(self.prior, priors),
+        )
+        return wider._independent(fit, np.append(self.scale, np.full(len(best), -1)))
