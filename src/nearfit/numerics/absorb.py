@@ -121,6 +121,14 @@ class Effects:
         """The sum of each row's effects on ``values``, before the rows are scaled."""
         return np.asarray(self.at_rows(self._by_set(values)))
 
+    def with_sums(self, sums: Sequence[Floats]) -> Floats:
+        """The values (n, p) in the span of several sets whose products with each set's scaled
+        dummies are its ``sums`` (levels, p)."""
+        own, *others = (sums[at] for at in self._order)
+        squares = np.einsum("ij,ij->j", own, self._solve_first(own))
+        first, rest = self._from_sums(own, np.vstack(others), lambda: squares)
+        return self._first @ first + self._rest @ rest
+
     def levels(self, values: Floats) -> tuple[Floats, ...]:
         """Each set's effects, NaN for a level with no rows. All but the first set's average 0.
 
@@ -244,12 +252,18 @@ class Effects:
     def _solve_several(self, columns: Floats) -> tuple[Floats, Floats]:
         run = each if len(columns) > _ROWS_AT_ONCE else map
         first, sums = run(lambda dummies: dummies.T @ columns, (self._first, self._rest))
+        return self._from_sums(first, sums, lambda: np.einsum("ij,ij->j", columns, columns))
+
+    def _from_sums(
+        self, first: Floats, sums: Floats, sizes: Callable[[], Floats]
+    ) -> tuple[Floats, Floats]:
+        run = each if self._first.shape[0] > _ROWS_AT_ONCE else map
         first = self._solve_first(first)
         sums -= self._shared.T @ first
         if self._factorised:
             rest = self._factorised(sums)
         else:
-            squares = np.einsum("ij,ij->j", columns, columns)
+            squares = sizes()
             halves = np.array_split(np.arange(len(squares)), min(len(squares), 2))
             rest = np.hstack(list(run(lambda at: self._iterate(sums[:, at], squares[at]), halves)))
         return first - self._solve_first(self._shared @ rest), rest

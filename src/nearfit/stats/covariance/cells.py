@@ -30,7 +30,8 @@ class Cells:
     distances: Floats
 
     @classmethod
-    def of(cls, locations: Locations, most: int = MOST_CELLS) -> "Cells":
+    def of(cls, locations: Locations, most: int = MOST_CELLS, sizes: Ints | None = None) -> "Cells":
+        """Cells are finer where the rows' ``sizes`` are greater."""
         order = np.lexsort(locations.xy.T[::-1])
         points = locations.points[order]
         new = np.r_[True, np.abs(np.diff(points, axis=0)).max(axis=1) > locations.resolution]
@@ -40,7 +41,8 @@ class Cells:
                 "for spatial correlation. Check the coordinates."
             )
         place, places = np.cumsum(new) - 1, points[new] - points[0]
-        cell = _halve(places, np.bincount(place), most)[place]
+        fullness = np.bincount(place, None if sizes is None else sizes[order])
+        cell = _halve(places, fullness, most)[place]
         counts = np.bincount(cell)
         centres = group_sums(places[place], cell) / counts[:, None]
         squares = cdist(centres, centres, "sqeuclidean")

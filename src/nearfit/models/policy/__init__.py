@@ -1,0 +1,1 @@
+"""Difference in differences, for a policy that may reach untreated neighbours."""
