@@ -19,6 +19,7 @@ nav:
       - House values in California: tutorials/california.md
       - Finnish postal areas: tutorials/paavo.md
       - A panel of states: tutorials/produc.md
+      - A policy that spills over: tutorials/policy.md
   - Bring data:
       - Files and locations: data.md
       - Checking data: check.md
@@ -29,6 +30,7 @@ nav:
   - Do a job:
       - Analyse: analyze.md
       - Test a relationship: inference.md
+      - Evaluate a policy: did.md
       - Predict: predicting.md
       - Compare models: validation.md
       - Write reports: report.md

@@ -18,6 +18,7 @@ import car
 import checking
 import commands
 import counts
+import did
 import disclosure
 import ecological
 import false_positives
@@ -53,6 +54,7 @@ CASES = {
     **counts.CASES,
     **penalties.CASES,
     **panels.CASES,
+    **did.CASES,
     **time_paths.CASES,
     **valuation.CASES,
     **disclosure.CASES,

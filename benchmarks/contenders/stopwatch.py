@@ -44,6 +44,14 @@ def cpu_seconds():
     return sum(os.times()[:4])
 
 
+def report_cpu(package, work):
+    """Print the CPU time of one call of ``work``, which returns the answer to compare."""
+    start = cpu_seconds()
+    answer = float(work())
+    timing = {"seconds": cpu_seconds() - start, "answer": answer, "peak_mb": peak_mb()}
+    print(json.dumps({**timing, "version": f"{package} {version(package)}"}))
+
+
 def report_sampling(package, sample):
     """Print the CPU time for 1,000 effective samples, from one call of ``sample``.
 

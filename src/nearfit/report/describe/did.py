@@ -86,7 +86,9 @@ def _finding(found: PolicyEffects) -> Finding:
     else:
         if not found.reached:
             reasons.append("No ring's effect stands out from chance, given their number.")
-        reasons.append(f"Ignoring spillovers would give {_size(found.ignoring_spillovers)}.")
+        plain = found.ignoring_spillovers
+        seeming = f"{_verb(plain)} it by {_size(plain, np.sign(plain.estimate))}"
+        reasons.append(f"Ignoring spillovers, the policy would seem to have {seeming}.")
     test = found.pretrend
     drifted = test is not None and test.p < 1 - LEVEL
     if test is None:
@@ -116,7 +118,8 @@ def _effects(found: PolicyEffects) -> list[Block]:
     note = (
         f"Distances are to the nearest treated unit. Rows beyond {edge} are the comparison, and "
         "are taken to be unaffected. The last line compares with every untreated row."
-        + " The rings were chosen from the data; `rings=` sets them." * found.rings_chosen
+        + " The rings were chosen from the data; `rings=` sets them."
+        * found.rings_chosen
     )
     return [
         estimate_table(["Effect on"], rows, note=note),
