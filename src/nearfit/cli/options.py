@@ -94,6 +94,9 @@ class Fitting(ReadOptions):
     weights_id: Annotated[
         str | None, _option(_SPACE, "The column that a weights file's ids refer to, or order.")
     ] = None
+    others: Annotated[
+        list[str], _option(_SPACE, "NAME=FILE, whose rows a ring with of='NAME' reads; repeatable.")
+    ] = field(default_factory=list)
     id: Annotated[str | None, _option(_DATA, "The column that names each unit.")] = None
     time: Annotated[str | None, _option(_DATA, "The column of dates or periods.")] = None
     family: Annotated[
@@ -106,7 +109,7 @@ class Fitting(ReadOptions):
     seed: Annotated[int | None, _option(_MODEL, "The same seed gives the same answer.")] = None
 
     def files(self) -> list[str]:
-        return [*super().files(), *files_in(self.weights, *self.set)]
+        return [*super().files(), *files_in(self.weights, *self.set, *self.others)]
 
     def keywords(self) -> dict[str, Any]:
         given = super().keywords()

@@ -1,5 +1,6 @@
 """From a formula and a table to the outcome and matrix that a model is fitted on."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
@@ -79,7 +80,7 @@ def build_design(
     keep, dropped = np.ones(len(frame), bool), dict[str, int]()
     _drop({**required, **lacking}, keep, dropped)
     if not fold and keep.any():
-        _refuse_suppression_codes(scope, keep)
+        refuse_suppression_codes(scope, keep)
     refuse_undefined(scope, keep)
     _drop(undefined, keep, dropped)
     rows = np.flatnonzero(keep)
@@ -184,7 +185,8 @@ def _drop(reasons: Mapping[str, Bools], keep: Bools, dropped: dict[str, int]) ->
             keep &= ~rows
 
 
-def _refuse_suppression_codes(scope: Scope, keep: Bools) -> None:
+def refuse_suppression_codes(scope: Scope, keep: Bools) -> None:
+    """Stop when a number that was read, or one that it was defined from, has codes for a blank."""
     frame = scope.frame
     for name, values in scope.numeric.items():
         column = scope.series(name).name
@@ -204,6 +206,11 @@ def refuse_undefined(scope: Scope, keep: Bools) -> None:
             first = cells.row_number(scope.frame, bad[0])
             bound = {"sqrt": ">= 0", "log1p": "> -1"}.get(function.split(".")[-1], "> 0")
             condition = f"{inner} {bound}"
+            if re.search(r"`(W|L|ring\w*)\(", inner):  # No `where=` can name a neighbour term.
+                raise DataError(
+                    f"{call.replace('`', '')} is undefined in {counted(bad.size)} (first: data row "
+                    f"{first}), as it needs values {bound}. If they are zeros, use log1p."
+                )
             raise UndefinedError(
                 f"{call} is undefined in {counted(bad.size)} (first: data row {first}), as it "
                 f"needs {condition}. Leave them out with `where={condition!r}`",

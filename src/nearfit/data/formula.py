@@ -11,6 +11,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from nearfit.data import parts, syntax
+from nearfit.data.neighbour_terms import NeighbourTerm, as_columns, innermost_first, inputs_of
 from nearfit.errors import DataError
 
 MAX_TERMS = 1_000
@@ -30,7 +31,10 @@ _DOT = "_dot_"
 
 @dataclass(frozen=True)
 class Variable:
-    """One factor of a term: an expression, perhaps inside C, bs, cr, poly or offset."""
+    """One factor of a term: an expression, perhaps inside C, bs, cr, poly or offset.
+
+    The expression reads each of its ``neighbour_terms`` as one of its ``columns``.
+    """
 
     text: str
     name: str = field(compare=False)
@@ -38,6 +42,12 @@ class Variable:
     expression: ast.expr = field(compare=False)
     options: dict[str, Any] = field(compare=False)
     columns: tuple[str, ...] = field(compare=False)
+    neighbour_terms: tuple[NeighbourTerm, ...] = field(default=(), compare=False)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that the data itself must have."""
+        return inputs_of(self.columns, self.neighbour_terms)
 
 
 Term = tuple[Variable, ...]
@@ -86,6 +96,11 @@ class Formula:
         terms = ((self.outcome,), *self.terms, self.offsets, *self.effects, *self.instruments)
         return variables_in(terms)
 
+    @property
+    def neighbour_terms(self) -> tuple[NeighbourTerm, ...]:
+        """Those of every part, innermost first."""
+        return innermost_first(term for v in self.variables for term in v.neighbour_terms)
+
     def spelt(self) -> str:
         """A text that parses to this formula, and names each term."""
         named = [*map(text_of, filter(None, self.exogenous)), *(v.text for v in self.offsets)]
@@ -112,11 +127,12 @@ def parse_variable(text: str) -> Variable:
         inner, options = tree.args[0], _options(tree, _OPTIONS[wrapper])
     else:
         inner, options, wrapper = tree, {}, None
+    inner, nearby = as_columns(inner)
     columns = syntax.columns_in(syntax.allowed(inner))
     text = syntax.spelt(tree)
     if not columns:
         raise DataError(f"{text} uses no column. A column's name goes in `backticks`, not quotes.")
-    return Variable(text, syntax.column_of(tree) or text, wrapper, inner, options, columns)
+    return Variable(text, syntax.column_of(tree) or text, wrapper, inner, options, columns, nearby)
 
 
 def _options(call: ast.Call, names: tuple[str, ...]) -> dict[str, Any]:

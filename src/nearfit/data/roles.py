@@ -8,6 +8,8 @@ import pandas as pd
 from nearfit.data import cells, parts, syntax
 from nearfit.data.evaluate import Scope
 from nearfit.data.formula import Dot, Formula, Term, Variable, name_of, parse_formula, read_formula
+from nearfit.data.neighbour_terms import inputs_of
+from nearfit.data.prepare import undivided_columns_of_definition
 from nearfit.errors import DataError
 
 
@@ -15,7 +17,7 @@ def is_factor(variable: Variable, scope: Scope) -> bool:
     """Whether a variable stands for categories."""
     if variable.wrapper:
         return variable.wrapper == "C"
-    name = syntax.column_of(variable.expression)
+    name = None if variable.neighbour_terms else syntax.column_of(variable.expression)
     return name is not None and (cells.is_postcode(name) or scope.is_text(variable.expression))
 
 
@@ -53,7 +55,9 @@ def refuse_clashes(parsed: Formula, frame: pd.DataFrame, spellings: Mapping[str,
                 "before the instruments' ~; it is a regressor all the same."
             )
     for term in parsed.instruments:
-        right |= _with_sources(frame, columns([term]))
+        # The outcome of an earlier period may be an instrument.
+        own = columns([term]) - {made.text for v in term for made in v.neighbour_terms}
+        right |= _with_sources(frame, own)
         if left <= right:
             raise DataError(
                 f"The instrument {name_of(term)} is made from the outcome, so it cannot be "
@@ -61,6 +65,28 @@ def refuse_clashes(parsed: Formula, frame: pd.DataFrame, spellings: Mapping[str,
             )
         if identity(term) in regressors:
             raise also_a_regressor(term)
+
+
+def refuse_outcomes_of_neighbours(parsed: Formula, frame: pd.DataFrame) -> None:
+    """A row's outcome moves its neighbours', so theirs of the same period is no regressor."""
+
+    def spelt(names: Iterable[str]) -> set[str]:
+        return {str(cells.find_column(frame, name)) for name in names}
+
+    outcome = parsed.outcome
+    if outcome.neighbour_terms:
+        left = spelt(inputs_of(outcome.columns, outcome.neighbour_terms, same_period=True))
+    else:  # A rate's denominator is not what is explained.
+        left = spelt(undivided_columns_of_definition(f"y={outcome.text}"))
+    roots = _with_sources(frame, left) - cells.recorded(frame, "defined_from", {}).keys()
+    for term in (term for variable in parsed.variables[1:] for term in variable.neighbour_terms):
+        read = _with_sources(frame, spelt(term.inputs(same_period=True)))
+        if left and (left <= read or (roots and roots <= read)):
+            raise DataError(
+                f"{term.text} is the neighbours' outcome in the same period, which each row's own "
+                "outcome moves in turn, so its coefficient would be biased. Leave it out and fit "
+                f"`model=lag`, or use an earlier period's: L({term.text})."
+            )
 
 
 def also_a_regressor(instrument: Term) -> DataError:
@@ -97,16 +123,18 @@ def spell_out_dot(formula: str, frame: pd.DataFrame, reserved: Iterable[str | No
     if not any(sign == "." for _, sign, _ in parts.signs(split.terms)):
         return formula
     others = parse_formula(replace(split, terms="1").joined())
-    elsewhere = [name for variable in others.variables for name in variable.columns]
+    elsewhere = [name for variable in others.variables for name in variable.inputs]
     taken = {str(cells.find_column(frame, name)) for name in elsewhere}
-    taken |= _akin(frame, {str(cells.find_column(frame, n)) for n in others.outcome.columns})
+    taken |= _akin(frame, {str(cells.find_column(frame, n)) for n in others.outcome.inputs})
     taken |= {str(name) for name, dtype in frame.dtypes.items() if dtype.name == "geometry"}
     named = [*filter(None, reserved), *(cells.recorded(frame, "coords") or ())]
     taken |= {str(cells.find_column(frame, name)) for name in named if name in frame.columns}
     loose = {cells.folded(name) for name in named if name not in frame.columns}
     taken |= {str(name) for name in frame.columns if cells.folded(name) in loose}
     # A column that the terms name keeps their spelling, so that `. - X` finds x.
-    typed = {str(cells.find_column(frame, n)): n for n in syntax.columns_named(split.terms)}
+    present = set(map(cells.folded, frame.columns))  # A ring may name another table's column.
+    named = [n for n in syntax.columns_named(split.terms) if cells.folded(n) in present]
+    typed = {str(cells.find_column(frame, n)): n for n in named}
     free = [typed.get(name, name) for name in map(str, frame.columns) if name not in taken]
     if not free:
         raise DataError("The . in the formula stands for no column: each has another use.")

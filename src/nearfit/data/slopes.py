@@ -1,7 +1,7 @@
 """How the model matrix changes with each variable of the data."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -61,16 +61,21 @@ def encode_at(encoder: Encoder, frame: pd.DataFrame, name: str, values: Floats |
     return (replace(encoder, effects=()) if encoder.effects else encoder).encode(changed).X
 
 
+def derivative(function: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """Of a function (n, c) of each row's value, by central differences."""
+    known = values[np.isfinite(values)]
+    # A column that is held at one value has a standard deviation of rounding error, not of 0.
+    spread = (known.std() if np.ptp(known) else abs(known[0]) or 1.0) if known.size else 1.0
+    step = _STEP * np.where(values == 0, spread, np.minimum(np.abs(values), spread))
+    up, down = values + step, values - step
+    return (function(up) - function(down)) / (up - down)[:, None]
+
+
 def _derivative(
     encoder: Encoder, frame: pd.DataFrame, name: str, columns: list[int]
 ) -> Floats | None:
     values = cells.as_numbers(frame[name])
-    # A column that is held at one value has a standard deviation of rounding error, not of 0.
-    spread = values.std() if np.ptp(values) else abs(values[0]) or 1.0
-    step = _STEP * np.where(values == 0, spread, np.minimum(np.abs(values), spread))
-    up, down = values + step, values - step
-    above, below = (encode_at(encoder, frame, name, v)[:, columns] for v in (up, down))
-    slopes = (above - below) / (up - down)[:, None]
+    slopes = derivative(lambda v: encode_at(encoder, frame, name, v)[:, columns], values)
     return slopes if np.isfinite(slopes).all() and not _has_threshold(encoder, name) else None
 
 

@@ -50,6 +50,7 @@ COMPARISONS: dict[type, Callable[..., np.ndarray]] = {
 }
 _CALLABLE = (*FUNCTIONS, "center", "scale", "blank")
 WHOLE_TERMS = ("C", "bs", "cr", "poly", "offset")
+_OF_OTHER_ROWS = ("W", "ring", "ring_sum", "ring_count", "L")
 
 _PIECE = re.compile(
     r"""(?P<text>'[^']*'|"[^"]*")|`(?P<quoted>[^`]+)`"""
@@ -94,6 +95,11 @@ def column_of(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name) and re.fullmatch(_MASK + "([0-9a-f]{2})+", node.id):
         return bytes.fromhex(node.id.removeprefix(_MASK)).decode(errors="replace")
     return None
+
+
+def column_node(name: str) -> ast.Name:
+    """The node that reads a column."""
+    return ast.Name(_MASK + name.encode(errors="replace").hex(), ast.Load())
 
 
 def columns_in(node: ast.AST) -> tuple[str, ...]:
@@ -193,10 +199,10 @@ def _operands(node: ast.expr) -> list[ast.expr]:
 
 def _arguments(call: ast.Call) -> list[ast.expr]:
     name = str(function_of(call))
-    if name in WHOLE_TERMS:
+    if name in (*WHOLE_TERMS, *_OF_OTHER_ROWS):
         raise DataError(f"{spelt(call)} is not allowed here: it must be a term of a formula.")
     if name not in _CALLABLE:
-        known = (*_CALLABLE, *WHOLE_TERMS)
+        known = (*_CALLABLE, *WHOLE_TERMS, *_OF_OTHER_ROWS)
         raise DataError(
             f"The function {unmask(name)!r} is not allowed.{suggestion(name, known)} "
             f"The functions are {', '.join(known)}."

@@ -7,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
+from nearfit.models.changes import whole_slopes
 from nearfit.models.registry import preset_for
 from nearfit.models.settings import check_fields
 from nearfit.models.summary import Diagnostics, Impact, Summary
@@ -88,11 +88,17 @@ class Fitted(ABC):
         As it stands, for a mean of X beta, where beta leads the parameters of ``uncertainty``.
         """
         uncertainty, k, found = self.uncertainty, len(self.sample.names), {}
-        for name, columns, slopes in variable_slopes(self.sample.design.encoder, frame):
-            gradient = np.zeros(k)
-            gradient[columns] = slopes.mean(axis=0)
-            whole = uncertainty.quantity(gradient @ uncertainty.values[:k], gradient)
-            found[name] = Impact(whole, Quantity(0.0), whole)
+        for slopes in whole_slopes(self.sample, frame):
+            own, nearby = np.zeros((2, k))
+            own[slopes.columns] = slopes.own.mean(axis=0)
+            nearby[slopes.columns] = slopes.nearby().mean(axis=0)
+            direct, indirect, total = (
+                uncertainty.quantity(gradient @ uncertainty.values[:k], gradient)
+                for gradient in (own, nearby, own + nearby)
+            )
+            found[slopes.name] = Impact(
+                direct, indirect if slopes.through else Quantity(0.0), total
+            )
         return found
 
     @property

@@ -15,6 +15,7 @@ from nearfit.data.dates import (
     parse_times,
     with_date_forms,
 )
+from nearfit.data.neighbour_terms import inputs_of
 from nearfit.data.prepare import (
     columns_of_definition,
     define_column,
@@ -23,6 +24,7 @@ from nearfit.data.prepare import (
 from nearfit.data.read import read
 from nearfit.errors import AsOfError, DataError
 from nearfit.models.known_ids import as_in_training
+from nearfit.resampling.nearby import predicting_terms, with_neighbour_terms
 from nearfit.resampling.sample import Sample
 from nearfit.space.recipes import Recipe
 
@@ -34,17 +36,24 @@ def read_like(
     crs: Any = None,
     columns: Sequence[str] = (),
     as_of: str | None = None,
+    weights: Any = None,
 ) -> pd.DataFrame:
     """Read ``data`` with the training data's blank codes, date forms, definitions, ids and places.
 
     ``columns`` are those that the model needs beyond the formula's. A valuation's rows are dated
-    ``as_of``, and what is worked out from their date follows it.
+    ``as_of``, and what is worked out from their date follows it. ``weights`` replace the fit's
+    in the formula's neighbour terms, which are worked out last.
     """
     frame = read(data, coords=coords, crs=crs) if coords is not None else read(data)
     trained, setting = sample.source, sample.setting
     names = cells.recorded(trained, "coords") or ()
     roles = list(filter(None, (setting.id, setting.time, setting.weights_id, _block(sample))))
     needed = [*columns, *sample.design.encoder.columns, *names, *(roles if setting.panel else ())]
+    terms = predicting_terms(sample)
+    # An earlier period's value, such as the outcome, may be known from the training rows alone.
+    earlier = [name for term in terms for name in term.inputs() if _can_have(trained, frame, name)]
+    current = inputs_of(sample.design.encoder.columns, terms, same_period=True) if terms else ()
+    needed += [*current, *earlier]
     frame = with_training_codes(sample, frame, [*needed, *roles])
     frame = _defined(trained, frame, [name for name in roles if _can_have(trained, frame, name)])
     named = filter(None, (setting.id, setting.time))
@@ -56,7 +65,11 @@ def read_like(
         frame = read(frame, crs=crs)
     if setting.id and setting.id in frame.columns:
         frame[setting.id] = as_in_training(sample, frame[cells.find_column(frame, setting.id)])
-    return frame
+    for name in current:
+        cells.find_column(frame, name)
+    # Parcels come in batches, and are no neighbours of the kind that the sales were.
+    is_valuation = cells.recorded(trained, "sale_years") is not None
+    return with_neighbour_terms(sample, frame, is_valuation, weights)
 
 
 def with_training_codes(sample: Sample, frame: pd.DataFrame, needed: Sequence[str]) -> pd.DataFrame:

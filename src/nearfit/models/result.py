@@ -23,6 +23,7 @@ from nearfit.models.prediction import prediction_table
 from nearfit.models.spans import Spans, spans_of
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.models.whatif.counterfactual import Counterfactual
+from nearfit.models.whatif.later import reaction_to
 from nearfit.models.whatif.matching import position_of, positions_of
 from nearfit.models.whatif.scenario import Scenario
 from nearfit.numerics.arrays import Floats
@@ -199,7 +200,7 @@ class Result(Displayable, WithIntervals):
             raise DataError(f"The method {method!r} needs a linear model and its own intervals.")
         if weights is not None and not self.model.uses_weights:
             raise DataError(f"A {self.model.name} model uses no spatial weights. Leave them out.")
-        frame = read_like(self.sample, new, coords, crs, self.model.columns())
+        frame = read_like(self.sample, new, coords, crs, self.model.columns(), weights=weights)
         predict = (
             self.state.predict
             if method == "best"
@@ -340,7 +341,7 @@ class Result(Displayable, WithIntervals):
         >>> sums = nf.fit("CRIME ~ INC", areas, "lag").counterfactual(poorest).sums
         """
         scenario = Scenario.of_rows(self.sample, changed_rows, self.model.columns())
-        return Counterfactual(self.model, self.state, scenario, self.state.react(scenario))
+        return Counterfactual(self.model, self.state, scenario, reaction_to(self.state, scenario))
 
     @one_blas_thread()
     def spillover(self, name: str, at: Any, change: float = 1.0) -> pd.Series:
@@ -359,7 +360,7 @@ class Result(Displayable, WithIntervals):
         >>> response = nf.fit("CRIME ~ INC", "example:columbus", "lag").spillover("INC", at=[0, 7])
         """
         scenario = Scenario.of_rise(self.sample, name, positions_of(self.sample, at), change)
-        return self._by_row(self.state.react(scenario).values, "spillover")
+        return self._by_row(reaction_to(self.state, scenario).values, "spillover")
 
     def cross_validate(self, split: Splits = None, level: float = 0.9) -> Comparison:
         """Refit this model on folds of its rows, and score it on those held out.

@@ -3,59 +3,43 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nearfit.data import cells
-from nearfit.data.checks import require_full_rank
+from nearfit.data.checks import LOW_CODES, far_codes, may_hide_codes, require_full_rank
 from nearfit.data.dates import Times, date_forms, parse_times, with_date_forms
 from nearfit.data.design import Design, build_design
-from nearfit.data.roles import spell_out_dot
+from nearfit.data.formula import parse_formula
+from nearfit.data.roles import refuse_outcomes_of_neighbours, spell_out_dot
 from nearfit.errors import DataError, NoLocationsError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.numerics.canonical import inverse, sorted_rows
 from nearfit.numerics.least_squares import new_directions
 from nearfit.numerics.sparse.repeated import RepeatedSystem
 from nearfit.numerics.sparse.system import SpatialSystem
+from nearfit.resampling.neighbour_columns import NeighbourColumns, surroundings_of
+from nearfit.resampling.other_tables import read_others
+from nearfit.resampling.setting import NO_LOCATION, Setting
+from nearfit.resampling.surroundings import NeighbourRules, Surroundings
 from nearfit.resampling.twins import find_twins, merged
 from nearfit.space.build import build_graph
 from nearfit.space.graph import Graph
 from nearfit.space.locations import Locations
-from nearfit.space.periods import Layout, graph_of_rows, graph_of_units, side_by_side
-from nearfit.space.recipes import Recipe, as_recipe, reaches_to_range
+from nearfit.space.periods import (
+    Layout,
+    follow_units,
+    graph_of_rows,
+    graph_of_units,
+    is_given,
+    side_by_side,
+)
+from nearfit.space.recipes import reaches_to_range
 from nearfit.stats.variogram import ols_residuals
 from nearfit.stats.variogram_weights import range_recipe
 
-# What the average unit of a panel has.
-_FEWEST_PERIODS, _LEAST_SHARE_OF_PERIODS = 1.5, 0.2
-NO_LOCATION = (
-    "The data has no locations. Name its coordinate columns with `coords=X,Y`, "
-    "or use a file that has a geometry."
-)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setting:
-    """The options that hold for every model fitted to a table."""
-
-    weights: Any = None
-    scaling: str | None = None
-    islands: str = "keep"
-    id: str | None = None
-    weights_id: str | None = None
-    time: str | None = None
-    seed: int = 0
-    panel: bool = False  # whether the weights are among units, and link rows of one period
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns that say which unit, period or block a row is of."""
-        recipe = as_recipe(self.weights) if isinstance(self.weights, str | Recipe) else None
-        block = str(recipe.source) if recipe and recipe.kind == "block" else None
-        key = None if self.weights_id == "order" else self.weights_id
-        return tuple(filter(None, (self.id, self.time, key, block)))
+__all__ = ["NO_LOCATION", "Sample", "Setting", "build_sample"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +53,8 @@ class Sample:
     is_fold: bool = False
     wide: bool = False  # whether the terms may outnumber the rows
     twins: Ints | None = None  # for each row of the source, a number that only its copies share
+    neighbour_rules: NeighbourRules | None = None  # for a formula with W, ring or L
+    bystanders: Ints | None = None  # rows of the source that are not fitted, but may be neighbours
 
     @property
     def n(self) -> int:
@@ -178,10 +164,73 @@ class Sample:
         """Whether the rows are units seen period after period, and not sales with resales."""
         if not (self.setting.id and self.setting.time):
             return False
-        periods = pd.factorize(self.column(self.setting.time))[0]
-        units, count = self.id_codes.max() + 1, periods.max() + 1
-        seen = len(pd.unique(self.id_codes * count + periods)) / units
-        return bool(units > 1 and seen >= max(_FEWEST_PERIODS, _LEAST_SHARE_OF_PERIODS * count))
+        return follow_units(self.id_codes, pd.factorize(self.column(self.setting.time))[0])
+
+    @cached_property
+    def surroundings(self) -> Surroundings:
+        """All the rows of the source, as the formula's neighbour terms see them."""
+        assert self.neighbour_rules is not None
+        return surroundings_of(self.source, self.places, self.setting, self.neighbour_rules)
+
+    @property
+    def surrounded(self) -> "Sample":
+        """These rows and then the bystanders whose terms are known: the rows that lags of the
+        terms average over. It is for its X and its graph; nothing can be fitted to it."""
+        return self._surrounded or self
+
+    @cached_property
+    def _surrounded(self) -> "Sample | None":
+        if self.bystanders is None:
+            return None
+        encoder, rows = replace(self.design.encoder, effects=()), self.bystanders
+        frame = self.source.iloc[rows]
+        X = encoder.encode(frame).X
+        known = np.asarray(np.isfinite(X).all(axis=1))
+        origins = cells.recorded(frame, "defined_from", {})
+        for name in {n for c in encoder.numeric_columns for n in (c, *origins.get(c, ()))}:
+            if name in frame.columns:
+                known &= ~self.codes_in(name, frame[name])
+        if self.setting.panel:
+            both = self.beside(rows)
+            known &= np.isfinite(both.times.values[self.n :])
+            repeats = Layout.of(both.id_codes, both.times.values).repeats
+            known[repeats[repeats >= self.n] - self.n] = False
+        if not known.any():
+            return None
+        wide = self.beside(rows[known], X[known])
+        if reaches_to_range(self.setting.weights):
+            recipe = (self.unit_graph if self.setting.panel else self.graph).recipe
+            wide = replace(wide, setting=replace(self.setting, weights=recipe))
+        try:
+            return wide if not is_given(self.setting.weights) or wide.graph.n else None
+        except DataError:  # The given weights were made without those rows.
+            return None
+
+    def beside(self, rows: Ints, X: Floats | None = None) -> "Sample":
+        """These rows and then other ``rows`` of the source, which have terms X and no outcome."""
+        X = np.zeros((len(rows), len(self.names))) if X is None else X
+        design = replace(
+            self.design,
+            y=np.append(self.y, np.full(len(rows), np.nan)),
+            X=np.vstack([self.X, X]),
+            rows=np.append(self.design.rows, rows),
+            encoder=replace(self.design.encoder, effects=()),
+            offset=None,
+            instruments=None,
+            groups=(),
+        )
+        return replace(self, design=design, bystanders=None)
+
+    def codes_in(self, name: str, others: pd.Series) -> Bools:
+        """Which cells of other rows, beside the fitted values of a column, stand for a blank."""
+        fitted, free = self.frame[name], cells.recorded(self.source, "free_of_codes", ())
+        if name in free or not (cells.is_numeric(fitted) and cells.is_numeric(others)):
+            return np.zeros(len(others), bool)
+        values = cells.as_numbers(fitted)
+        if not (values := values[np.isfinite(values)]).size:
+            return np.zeros(len(others), bool)
+        codes = [*far_codes(values), *(LOW_CODES if may_hide_codes(values) else ())]
+        return np.isin(cells.as_numbers(others), codes)
 
     def as_panel(self) -> "Sample":
         return (
@@ -217,13 +266,15 @@ class Sample:
         return self._only(np.delete(np.arange(self.n), self.copies), self.design.dropped)
 
     def without(self, rows: Bools, reason: str) -> "Sample":
-        """The other rows, in the same columns and groups; ``rows`` (n,) count as dropped."""
+        """The other rows, in the same columns and groups; ``rows`` (n,) become bystanders."""
         count, dropped = int(np.count_nonzero(rows)), self.design.dropped
         if not count:
             return self
         if count == self.n:
             raise DataError(f"No rows are left to fit ({reason}: {count:,}).")
-        return self._only(np.flatnonzero(~rows), dropped | {reason: dropped.get(reason, 0) + count})
+        rest = self._only(np.flatnonzero(~rows), dropped | {reason: dropped.get(reason, 0) + count})
+        earlier = np.arange(0) if self.bystanders is None else self.bystanders
+        return replace(rest, bystanders=np.union1d(earlier, self.design.rows[rows]))
 
     def _only(self, kept: Ints, dropped: dict[str, int]) -> "Sample":
         design = self.design
@@ -359,6 +410,13 @@ def build_sample(
     unusable: dict[str, Bools] = {} if places is None else {"blank location": places.blank}
     columns = tuple(columns)
     formula = spell_out_dot(formula, frame, (*setting.columns, *columns))
+    parsed, nearby = parse_formula(formula), None
+    terms = parsed.neighbour_terms
+    setting = replace(setting, others=read_others(setting.others, terms, frame, setting.time))
+    if terms:
+        refuse_outcomes_of_neighbours(parsed, frame)
+        nearby = NeighbourColumns.of(terms, frame, places, setting)
+        frame = nearby.frame
     for name in filter(None, (setting.id, setting.time, *columns)):
         values = frame[cells.find_column(frame, name)]
         unusable[f"blank {name}"] = (values.isna() | values.isin([np.inf, -np.inf])).to_numpy()
@@ -374,7 +432,22 @@ def build_sample(
         twins = _twins(frame, places, design, filter(None, (setting.time, *columns)))
         timed = [*design.encoder.dates, *filter(None, [setting.time])]
         source = with_date_forms(frame, date_forms(frame, timed))
-        return Sample(source, places, design, setting, wide=wide, twins=twins)
+        if nearby:
+            design = replace(design, notes=(*design.notes, *nearby.notes(design.rows)))
+        left = np.ones(len(frame), bool)
+        left[design.rows] = False
+        for reason in ("blank location", f"blank {setting.id}", f"blank {setting.time}"):
+            left &= ~unusable.get(reason, np.False_)
+        return Sample(
+            source,
+            places,
+            design,
+            setting,
+            wide=wide,
+            twins=twins,
+            neighbour_rules=nearby.around.rules if nearby else None,
+            bystanders=np.flatnonzero(left) if left.any() else None,
+        )
 
     sample = usable()
     # On a one-way graph, dropping an island can strand the rows that pointed to it.

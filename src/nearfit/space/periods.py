@@ -17,6 +17,9 @@ from nearfit.space.locations import Locations
 from nearfit.space.ordering import Ordering
 from nearfit.space.recipes import as_recipe, reaches_to_range
 
+# What the average unit of a panel has.
+_FEWEST_PERIODS, _LEAST_SHARE_OF_PERIODS = 1.5, 0.2
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -65,6 +68,13 @@ class Layout:
         rows = np.empty((self.units, self.periods), np.intp)
         rows[self.unit, self.period] = np.arange(len(self.unit))
         return rows
+
+
+def follow_units(unit: Ints, period: Ints) -> bool:
+    """Whether the rows are units seen period after period, and not sales with resales."""
+    units, count = unit.max() + 1, period.max() + 1
+    seen = len(pd.unique(unit * count + period)) / units
+    return bool(units > 1 and seen >= max(_FEWEST_PERIODS, _LEAST_SHARE_OF_PERIODS * count))
 
 
 def is_given(weights: Any) -> bool:

@@ -90,10 +90,12 @@ def _parts_agree(thing: Any) -> bool:
         case Sample(source=source, n=n):
             check_crs(recorded(source, "coords_crs"))
             graph, times = vars(thing).get("graph"), vars(thing).get("times")
+            neighbours = thing.bystanders, getattr(thing.neighbour_rules, "rows", None)
             return (
                 within(thing.design.rows, len(source))
                 and _sized(len(source), thing.places, thing.twins)
                 and (thing.twins is None or within(thing.twins, 2 * len(source)))
+                and all(rows is None or within(rows, len(source)) for rows in neighbours)
                 and _sized(n, graph and graph.ids, times and times.values)
             )
     return True

@@ -18,7 +18,7 @@ from nearfit.models.result import Result
 from nearfit.space.graph import Graph
 from nearfit.storage.archive import FORMAT, VERSION, Archive, Manifest, too_large, write_archive
 from nearfit.storage.codec import MAX_DEPTH, Reader, Writer
-from nearfit.storage.needed import Needed
+from nearfit.storage.needed import Needed, only_neighbours
 from nearfit.storage.payloads import PAYLOADS, versions
 
 # What a file with the wrong thing in any place makes the libraries that read it raise.
@@ -119,7 +119,12 @@ def holdings(result: Result) -> str:
         parts.append("their exact locations" if places.polygons is None else "their polygons")
     text = f"The file holds the {counted(sample.n)} used in the fit: {', and '.join(parts)}."
     more = []
-    if dropped := len(source) - sample.n:
+    if nearby := len(only_neighbours(sample)):
+        more.append(f"the same for {counted(nearby)} that served only as neighbours")
+    for other in sample.setting.others:
+        held = ", ".join(["places", *map(str, other.table.columns)] + ["times"] * bool(other.times))
+        more.append(f"the {held} of the {counted(len(other.table))} of {other.name}")
+    if dropped := len(source) - sample.n - nearby:
         more.append(f"the index labels of the {counted(dropped)} left out")
     if ranged := [name for name in result.spans if name not in source.columns]:
         more.append(f"the least and greatest {', '.join(ranged)}")

@@ -1,5 +1,7 @@
 """Cutting a model's training data down to what the model needs, and freeing it of files."""
 
+from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from pathlib import PureWindowsPath
 from typing import Any
@@ -10,8 +12,9 @@ import pandas as pd
 from nearfit.data.cells import find_column, recorded
 from nearfit.data.places import has_geometry
 from nearfit.errors import DataError
+from nearfit.models.base import Model
 from nearfit.models.result import Result
-from nearfit.numerics.arrays import Bools
+from nearfit.numerics.arrays import Bools, Ints
 from nearfit.resampling.sample import Sample, Setting
 from nearfit.space import align
 from nearfit.space.build import as_graph
@@ -40,11 +43,14 @@ class Needed:
         return thing
 
     def sample(self, sample: Sample) -> Sample:
+        if sample.bystanders is not None and not _lags_terms(self._model):
+            sample = copy(sample)  # with all that it has worked out
+            vars(sample)["bystanders"] = None
         if id(sample.setting) not in self._settings:
             self._settings[id(sample.setting)] = _self_contained(sample)
         setting = self._settings[id(sample.setting)]
         used = np.zeros(len(sample.source), bool)
-        used[sample.design.rows] = True
+        used[sample.design.rows] = used[only_neighbours(sample)] = True
         if sample.source is self._main.source:
             used[self._main.design.rows] = True  # so that the parts of a stack share one table
         columns = self._columns(sample, setting)
@@ -65,6 +71,8 @@ class Needed:
     def _columns(self, sample: Sample, setting: Setting) -> frozenset[Any]:
         source, weights = sample.source, setting.weights
         names = {setting.id, setting.time, *_keys(setting), *(recorded(source, "coords") or ())}
+        for rules in filter(None, (sample.neighbour_rules, self._main.neighbour_rules)):
+            names |= {*rules.texts, *(str(find_column(self._main.source, n)) for n in rules.inputs)}
         for encoder in (sample.design.encoder, self._main.design.encoder):
             names |= {*encoder.outcome_columns, *encoder.columns, *encoder.instrument_columns}
         names |= {str(find_column(self._main.source, name)) for name in self._model.columns()}
@@ -74,6 +82,17 @@ class Needed:
         if has_geometry(source):
             names.add(str(source.active_geometry_name))
         return frozenset(name for name in source.columns if name in names or str(name) in names)
+
+
+def _lags_terms(model: Model) -> bool:
+    return getattr(model, "lagged_terms", ()) != () or any(map(_lags_terms, model.parts))
+
+
+def only_neighbours(sample: Sample) -> Ints:
+    """The rows that are not fitted, but whose values enter the terms of those that are."""
+    rows = [sample.bystanders, sample.neighbour_rules and sample.neighbour_rules.rows]
+    every = np.concatenate([np.arange(0), *(each for each in rows if each is not None)])
+    return np.setdiff1d(every, sample.design.rows)
 
 
 def _keys(setting: Setting) -> set[str | None]:
@@ -154,6 +173,12 @@ def _self_contained(sample: Sample) -> Setting:
 
 def _with_units_named(sample: Sample) -> Setting:
     """A panel's weights by the ids of the units in use, whatever matched them at first."""
+    if len(others := only_neighbours(sample)):
+        units = sample.source[sample.setting.id].iloc[others]
+        new = ~(units.isin(sample.column(str(sample.setting.id))) | units.duplicated()).to_numpy()
+        with suppress(DataError):  # Weights that lack those units made no use of them.
+            wide = sample.beside(others[new])
+            sample = wide if wide.unit_graph.n else sample
     ids = pd.Index(sample.column(str(sample.setting.id)).iloc[sample.layout.earliest].to_numpy())
     graph = replace(
         sample.unit_graph, ids=ids, keyed_by="column", id_column=sample.setting.id, recipe=None

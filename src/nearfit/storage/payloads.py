@@ -41,12 +41,19 @@ _SPECIFICATION = {
 _ROWS = {
     "table": Part(
         "resampling.sample:Sample",
-        "source places design setting is_fold wide twins",
+        "source places design setting is_fold wide twins neighbour_rules bystanders",
+        added={"neighbour_rules": None, "bystanders": None},
         kept="graph times",
     ),
     "options": Part(
-        "resampling.sample:Setting", "weights scaling islands id weights_id time seed panel"
+        "resampling.setting:Setting",
+        "weights scaling islands id weights_id time seed panel others",
+        added={"others": ()},
     ),
+    "neighbour-rules": Part(
+        "resampling.surroundings:NeighbourRules", "texts rows panel by_period step fills"
+    ),
+    "other-table": Part("resampling.other_tables:OtherTable", "name table places times"),
     "design": Part(
         "data.design:Design",
         "y X names offset rows dropped notes encoder instruments instrument_names groups",

@@ -267,7 +267,7 @@ def _check_formula(
     with suppress(DataError):
         return usable(frame)
     used: set[str] = set()
-    for name in dict.fromkeys(name for variable in variables for name in variable.columns):
+    for name in dict.fromkeys(name for variable in variables for name in variable.inputs):
         with found._trying("formula"):
             column = str(cells.find_column(frame, name))
             used |= {column, *cells.recorded(frame, "defined_from", {}).get(column, ())}

@@ -172,4 +172,5 @@ def _with_column(sample: Sample, column: int, values: Floats) -> Sample:
     changed = replace(sample, design=replace(sample.design, X=X))
     # The places, the graph and its determinants are the same for every draw.
     vars(changed).update({key: value for key, value in vars(sample).items() if key != "design"})
+    vars(changed).update(bystanders=None, _surrounded=None)  # No noise was drawn for them.
     return changed

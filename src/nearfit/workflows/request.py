@@ -1,5 +1,6 @@
 """From a user's arguments to models and the sample they share."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
@@ -33,7 +34,8 @@ def prepare(
     setting = Setting(**{key: rest.pop(key) for key in SETTING_OPTIONS if key in rest})
     chosen = specify(models.split(",") if isinstance(models, str) else models, rest)
     _refuse_idle_settings(chosen)
-    if chosen and not (tests_neighbours or any(model.uses_weights for model in chosen)):
+    has_use = tests_neighbours or re.search(r"\bW\s*\(", str(formula))
+    if chosen and not (has_use or any(model.uses_weights for model in chosen)):
         _refuse_weights(chosen, setting)
     # Beside a panel model, others keep a recipe's usual meaning; given weights can have only one.
     panels = [model.is_panel for model in chosen]

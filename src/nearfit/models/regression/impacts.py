@@ -8,20 +8,23 @@ and the total impact the mean of its column sums. Intervals are by the delta met
 import numpy as np
 import pandas as pd
 
-from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
+from nearfit.models.changes import Slopes, whole_slopes
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.summary import Impact
 from nearfit.numerics.arrays import Floats
+from nearfit.numerics.sparse.signs import probe_blocks
 from nearfit.stats.inference import Quantity
 
 MOST_ORDERS = 20
+_PROBE_ENTRIES, _FEWEST_PROBES = 1_000_000, 4
 
 
 def by_term(fit: Point) -> dict[str, Impact]:
     reach, names = _average_reach(fit)[..., None], fit.regressors.own
-    return {names[j]: _impact(fit, [j], 1.0, reach) for j in slope_columns(names)}
+    own, outside = np.ones(2), _from_bystanders(fit)[..., None]
+    return {names[j]: _impact(fit, [j], own, reach, outside) for j in slope_columns(names)}
 
 
 def by_order(fit: Point, orders: int) -> dict[tuple[str, str], Impact]:
@@ -41,9 +44,15 @@ def by_order(fit: Point, orders: int) -> dict[tuple[str, str], Impact]:
         parts[str(q)] = np.outer([diagonals[q], sums.mean()], factors)[:, None]
         rest = rest - parts[str(q)]
     parts["beyond"] = rest * bool(fit.rho)
-    names = fit.regressors.own
+    names, outside, last = fit.regressors.own, _from_bystanders(fit), "beyond" if fit.rho else "1"
     return {
-        (names[j], order): _impact(fit, [j], float(order == "0"), part[..., None])
+        (names[j], order): _impact(
+            fit,
+            [j],
+            np.full(2, order == "0", float),
+            part[..., None],
+            outside[..., None] * (order == last),
+        )
         for j in slope_columns(names)
         for order, part in parts.items()
     }
@@ -53,14 +62,49 @@ def by_variable(
     fit: Point, frame: pd.DataFrame, several_terms_only: bool = False
 ) -> dict[str, Impact]:
     """Each variable's impacts through all its terms, averaged over the rows as in ``frame``."""
-    effects, encoder = {}, fit.sample.design.encoder
-    for name, columns, slopes in variable_slopes(encoder, frame, several_terms_only):
-        mean = slopes.mean(axis=0)
-        reach = _average_reach(fit)[..., None] * mean
+    effects, outside = {}, _from_bystanders(fit)[..., None]
+    for slopes in whole_slopes(fit.sample, frame, several_terms_only):
+        both = np.array([slopes.own, slopes.own + slopes.nearby()])  # for the direct and the total
+        own = both.mean(axis=1)
+        reach = _average_reach(fit)[..., None] * own[:, None, None]
         if fit.spills_over:  # Only the departure from the average needs the estimated diagonal.
-            reach += fit.multiplier.local(fit.residuals) @ (slopes - mean) / len(slopes)
-        effects[name] = _impact(fit, columns, mean, reach)
+            departures = (both - own[:, None])[:, None]
+            reach += fit.multiplier.local(fit.residuals) @ departures / len(frame)
+        if slopes.through and (fit.spills_over or slopes.spreading.is_nested):
+            _add_echo(fit, slopes, own[0], reach[0])
+        effects[slopes.name] = _impact(fit, slopes.columns, own, reach, outside * own[1])
     return effects
+
+
+def _add_echo(fit: Point, slopes: Slopes, own: Floats, reach: Floats) -> None:
+    """What neighbour terms carry away from a row and then comes back to it, which is direct."""
+    sample = fit.sample
+    for probes in probe_blocks(fit.residuals, max(_PROBE_ENTRIES // sample.n, _FEWEST_PROBES)):
+        steps = np.zeros((len(sample.source), probes.shape[1]))
+        steps[sample.design.rows] = probes
+        moves = slopes.spreading.moves(slopes.name, steps)
+
+        def trace(left: Floats, moves: dict[str, Floats] = moves) -> Floats:
+            parts = [(left * moves[text]).sum(axis=1) @ g for text, g in slopes.through.items()]
+            return np.sum(parts, axis=0) / sample.n
+
+        own += trace(probes)
+        if fit.spills_over:
+            solve, matrices = fit.multiplier.solve, fit.problem.matrices
+            back = solve(probes, True)
+            moved = [back, *(solve(W.T @ back, True) for W in matrices[: len(fit.rhos)])]
+            reach += [[trace(W.T @ each) for each in moved] for W in matrices]
+
+
+def _from_bystanders(fit: Point) -> Floats:
+    """What rows that were not fitted add to each theta's total reach, with its slopes in rho."""
+    if not fit.problem.widely_lagged:
+        return np.zeros(_average_reach(fit).shape[1:])
+    solve, pulled, found = fit.multiplier.solve, fit.problem.matrices[: len(fit.rhos)], []
+    for view in fit.views or [fit.sample]:
+        gained = solve(view.surrounded.graph.row_sums[: view.n] - view.graph.row_sums)
+        found.append([gained.mean(), *(solve(W @ gained).mean() for W in pulled)])
+    return np.array(found)
 
 
 def require_stable(fit: Point) -> None:
@@ -74,23 +118,29 @@ def _average_reach(fit: Point) -> Floats:
     return fit.multiplier.average(fit.residuals) if fit.spills_over else np.zeros((2, 1, 1))
 
 
-def _impact(fit: Point, columns: list[int], own: float | Floats, reach: Floats) -> Impact:
+def _impact(fit: Point, columns: list[int], own: Floats, reach: Floats, outside: Floats) -> Impact:
     """The sum over ``columns`` of own * beta + sum_j reach_j (rho_j beta + theta_j).
 
-    ``reach`` is as :meth:`Multiplier.local`, with the columns for its last axis.
+    ``reach`` is as :meth:`Multiplier.local`, with the columns for its last axis. Like it,
+    ``own`` has a direct and a total part. ``outside`` adds to the total reach of theta alone.
     """
     regressors, uncertainty = fit.regressors, fit.uncertainty
     beta, theta = (part[..., columns] for part in regressors.split(fit.beta))
     rhos = np.array(fit.rhos or np.zeros(len(theta)))[:, None]
 
-    def linearised(own: float | Floats, reach: Floats) -> Quantity:
+    def linearised(own: Floats, reach: Floats, outside: Floats) -> Quantity:
         by_beta, by_theta = regressors.split(np.zeros(len(fit.beta)))
         by_beta[columns] = own + np.sum(rhos * reach[:, 0], axis=0)
-        by_theta[:, columns] = reach[:, 0]
+        by_theta[:, columns] = reach[:, 0] + outside[:, 0]
         gradient = np.append(by_beta, [by_theta[pair] for pair in regressors.pairs])
         by_rho = np.einsum("jc,jlc->l", rhos * beta + theta, reach[:, 1:])
+        by_rho += np.einsum("jc,jlc->l", theta, outside[:, 1:])
         by_rho += (reach[:, 0] @ beta)[: len(by_rho)]
         return uncertainty.quantity(gradient @ fit.beta, np.append(gradient, by_rho))
 
     direct, total = reach
-    return Impact(linearised(own, direct), linearised(0.0, total - direct), linearised(own, total))
+    return Impact(
+        linearised(own[0], direct, 0 * outside),
+        linearised(own[1] - own[0], total - direct, outside),
+        linearised(own[1], total, outside),
+    )

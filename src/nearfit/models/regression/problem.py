@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from nearfit.data.cells import counted, find_column
 from nearfit.data.checks import require_full_rank
 from nearfit.errors import DataError
 from nearfit.models.regression.contrasts import Contrasts
@@ -57,8 +58,9 @@ class Problem:
             linked_graph(view)
         independent = None if model.penalty else own.independent
         wide = choose_regressors(
-            sample, model.lagged_terms, model.lags_intercept, views, independent
+            sample, model.lagged_terms, model.lags_intercept, views, independent, model.has_rho
         )
+        wide = replace(wide, notes=(*wide.notes, *own._assumptions()))
         if wide.lagged or wide.notes or views:
             wide = replace(wide, notes=(*own.regressors.notes, *wide.notes))
             own = cls(model, sample, wide, tuple(views.values()))
@@ -72,8 +74,52 @@ class Problem:
     @cached_property
     def X(self) -> Floats:
         """The regressors, lagged ones included."""
-        lagged = self.regressors.lagged
-        return self.regressors.widen(self.sample.X, *self.matrices) if lagged else self.sample.X
+        return self.widened(self.reached.X)
+
+    @cached_property
+    def reached(self) -> Sample:
+        """The rows whose terms enter the regressors: the fitted ones, and then any bystanders."""
+        return self.regressors.reached(self.views or [self.sample])
+
+    def widened(self, X: Floats) -> Floats:
+        """The fitted rows' regressors, from the formula's columns in the rows `reached`."""
+        if not self.regressors.lagged:
+            return X
+        lags = self.regressors.lags_among(self.views or [self.sample], self.model.has_rho, X)
+        return np.hstack([X[: self.sample.n], lags])
+
+    @property
+    def widely_lagged(self) -> list[int]:
+        """Which of the lagged columns have bystanders in them."""
+        if self.reached.n == self.sample.n:
+            return []
+        own, lagged = self.regressors.own, enumerate(self.regressors.lagged)
+        return [at for at, j in lagged if not (self.model.has_rho and own[j] == INTERCEPT)]
+
+    def _assumptions(self) -> list[str]:
+        sample, encoder, notes = self.sample, self.sample.design.encoder, []
+        outcome = encoder.outcome_columns
+        blank = sum(sample.design.dropped.get(f"blank or infinite {name}", 0) for name in outcome)
+        if self.model.has_rho and blank:
+            notes.append(
+                f"The neighbours' outcome is taken over the rows that have one, as if the "
+                f"{counted(blank)} without it did not exist. If they do affect their neighbours, "
+                "rho and the indirect impacts are biased, mostly towards zero. `model=slx` needs "
+                "no neighbour's outcome."
+            )
+        terms = sample.neighbour_rules.terms if sample.neighbour_rules else ()
+        earlier = [
+            term.text
+            for term in terms
+            if term.text in encoder.columns
+            and any(find_column(sample.source, name) == outcome[0] for name in term.inputs())
+        ]
+        if earlier and self.effects and self.absorbs_units:
+            notes.append(
+                f"Beside unit effects, {earlier[0]} is biased by about one over the number of "
+                "periods (Nickell 1981), and its interval does not allow for that."
+            )
+        return notes
 
     @cached_property
     def weights(self) -> Floats | None:

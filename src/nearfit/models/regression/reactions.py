@@ -18,7 +18,12 @@ def regressors_step(fit: Point, scenario: Scenario) -> Floats:
     regressors = fit.regressors
     if not regressors.lagged:
         return scenario.step
-    return regressors.widen(scenario.step, *fit.problem.matrices)
+    rows, n = fit.problem.reached, fit.sample.n
+    steps = np.zeros_like(rows.X[n:])  # of the rows that are only neighbours
+    if scenario.after is not None and rows.n > n:
+        changed = scenario.after.source.iloc[rows.design.rows[n:]]
+        steps = np.nan_to_num(rows.design.encoder.encode(changed).X - rows.X[n:])
+    return fit.problem.widened(np.vstack([scenario.step, steps]))
 
 
 def linear_reaction(fit: Point, scenario: Scenario) -> Reaction:
@@ -28,11 +33,8 @@ def linear_reaction(fit: Point, scenario: Scenario) -> Reaction:
     people = rate_population(fit) if fit.model.population else None
     if not fit.rhos:
         return Reaction(values=step @ fit.beta + scenario.offset, gradients=step, people=people)
-    solve, matrices, curved = (
-        fit.multiplier.solve,
-        fit.problem.matrices,
-        range(k, k + len(fit.rhos)),
-    )
+    solve, matrices = fit.multiplier.solve, fit.problem.matrices
+    curved = range(k, k + len(fit.rhos))
     values = solve(step @ fit.beta + scenario.offset)
     gradients = np.column_stack([step, *(W @ values for W in matrices)])
     if (used := gradients.any(axis=0)).any():
@@ -52,10 +54,8 @@ def count_reaction(
     fit: Point, scenario: Scenario, before: Distribution, tangent: Floats, dispersion: float
 ) -> Reaction:
     """In events. ``tangent`` is as in `Margins`, and ``dispersion`` scales the variance."""
-    step, (exposed, now_exposed) = (
-        regressors_step(fit, scenario),
-        scenario.sizes(fit.model.exposure),
-    )
+    step = regressors_step(fit, scenario)
+    exposed, now_exposed = scenario.sizes(fit.model.exposure)
     shift = step @ fit.beta + scenario.offset + np.log(now_exposed / exposed)
     response = replace(before.response, trials=scenario.sizes(fit.model.trials)[1])
     after = replace(before, response=response, eta=before.eta + shift)

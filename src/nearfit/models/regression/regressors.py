@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from nearfit.data.cells import counted
 from nearfit.errors import DataError, suggestion
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.least_squares import new_directions
@@ -46,10 +47,27 @@ class Regressors:
 
     def lags(self, X: Floats, matrices: Sequence[sparse.csr_array]) -> Floats:
         chosen = ([j for through, j in self.pairs if through == at] for at in range(len(matrices)))
-        return np.hstack([W @ X[:, js] for W, js in zip(matrices, chosen, strict=True)])
+        return np.hstack([W @ X[: W.shape[1], js] for W, js in zip(matrices, chosen, strict=True)])
 
     def widen(self, X: Floats, *matrices: sparse.csr_array) -> Floats:
         return np.hstack([X, self.lags(X, matrices)]) if self.lagged else X
+
+    def reached(self, views: Sequence[Sample]) -> Sample:
+        """The rows that the lags read: the fitted ones, and then any bystanders."""
+        wide = [view.surrounded for view in views] if self.lags_a_slope else views
+        return max(wide, key=lambda view: view.n)
+
+    def lags_among(self, views: Sequence[Sample], has_rho: bool, X: Floats | None = None) -> Floats:
+        """The fitted rows' lags of X, which has a row for each of those `reached`."""
+        n, rows = views[0].n, self.reached(views)
+        X = rows.X if X is None else X
+        if rows.n == n:
+            return self.lags(X, [view.graph.matrix for view in views])
+        lags = self.lags(X, [view.surrounded.graph.matrix[:n] for view in views])
+        for at, (through, j) in enumerate(self.pairs):
+            if has_rho and self.own[j] == INTERCEPT:  # It goes with Wy, which has no bystanders.
+                lags[:, at] = views[through].graph.lag(X[:n, j])
+        return lags
 
     def split(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """beta (k,), and theta (matrices, k), which is 0 where a column is not lagged."""
@@ -91,6 +109,7 @@ def choose_regressors(
     lag_intercept: bool = False,
     views: Mapping[str, Sample] | None = None,
     independent: Callable[[Floats, Floats], Ints] | None = new_directions,
+    has_rho: bool = False,
 ) -> Regressors:
     """The formula's columns, and the lags of the terms in ``lagged`` (None: all).
 
@@ -103,7 +122,8 @@ def choose_regressors(
     slopes = slope_columns(names) if lagged is None else columns_of(sample, lagged, "lagged")
     under, pairs = list(views.values()) if views else [sample], []
     for at, view in enumerate(under):
-        level = lag_intercept and INTERCEPT in names and row_sums_vary(view.graph)
+        linked = view.surrounded if slopes and not has_rho else view
+        level = lag_intercept and INTERCEPT in names and row_sums_vary(linked.graph)
         pairs += [(at, j) for j in ([names.index(INTERCEPT)] if level else []) + slopes]
 
     def of(pairs: list[tuple[int, int]], *notes: str) -> Regressors:
@@ -112,7 +132,9 @@ def choose_regressors(
 
     wanted, kept = of(pairs), pairs
     if pairs and independent:
-        lags = wanted.lags(sample.X, [linked_graph(view).matrix for view in under])
+        for view in under:
+            linked_graph(view.surrounded if slopes else view)
+        lags = wanted.lags_among(under, has_rho)
         if sample.n <= len(wanted.names):
             raise DataError(
                 f"{sample.n} rows are too few for {len(names)} terms and {len(pairs)} lags of "
@@ -127,6 +149,11 @@ def choose_regressors(
             "The weights' row sums vary (islands, or weights that are not row-standardised), so "
             "the term lag.Intercept was added: without it the answer would depend on where the "
             "outcome's zero lies. `lag_intercept=false` leaves it out, as R does."
+        )
+    if extra := of(kept).reached(under).n - sample.n:
+        notes.append(
+            f"The lagged terms also average over {counted(extra)} left out of the fit, whose "
+            "terms are known."
         )
     return of(kept, *notes)
 

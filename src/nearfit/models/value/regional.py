@@ -134,6 +134,7 @@ def detached(sample: Sample, columns: Iterable[str]) -> Sample:
     design = replace(sample.design, rows=np.arange(sample.n))
     twins = None if sample.twins is None else pd.factorize(sample.twins[sample.design.rows])[0]
     light = replace(sample, source=frame, places=sample.locations, design=design, twins=twins)
+    light = replace(light, neighbour_rules=None, bystanders=None)
     if setting.time:
         vars(light)["times"] = sample.times  # Other rows may be what told days from months.
     return light

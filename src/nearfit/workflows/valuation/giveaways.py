@@ -25,6 +25,12 @@ _FEWEST_IN_BAND, _SHARE_UNLIKE, _SHARE_APART = 5, 0.2, 0.7
 def refuse_giveaways(sample: Sample, labels: tuple[str, ...], assessed: str | None) -> None:
     """``labels`` are the model's columns beyond the formula, which are written out as they are."""
     encoder, source = sample.design.encoder, sample.source
+    for term in sample.neighbour_rules.terms if sample.neighbour_rules else ():
+        if not (term.of and term.kind == "ring_count"):
+            raise DataError(
+                f"{term.text} can rest on a single sale, which `publish=` would then give away. "
+                "Leave it out; a ring may only count the rows of another table."
+            )
     origins = cells.recorded(source, "defined_from", {})
     price, time = encoder.outcome_columns[0], sample.setting.time
     # Any part of cpi * price may be the price. In price / area, the area stays public.

@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse, special
 
+from nearfit.models.changes import variable_changes
 from nearfit.models.process.car.graphs import OnSymmetricGraph
 from nearfit.models.process.car.settings import CARSettings
-from nearfit.models.process.draws import posterior_uncertainty, variable_changes
+from nearfit.models.process.draws import posterior_uncertainty
 from nearfit.models.regression.counts.response import (
     CountPrediction,
     Response,
@@ -122,12 +123,16 @@ class CountCARFit(OnSymmetricGraph):
         rest += (link(self.areas[0] / response.trials) - link(without))[:, None]
         found = {}
         for change in variable_changes(sample, frame, (model.exposure, model.trials)):
-            start, shift = change.start @ self.beta.T + rest, change.size @ self.beta.T
-            mean = mean_at(start)
+            start = change.start @ self.beta.T + rest
+            mean, gains = mean_at(start), []
             slope = mean * (1 - mean) if binomial else mean
-            gain = mean_at(start + shift) - mean if change.jump else slope * shift
-            whole = Quantity.of_draws(response.trials @ gain / sample.n)
-            found[change.name] = Impact(whole, Quantity(0.0), whole)
+            for shift in (change.size @ self.beta.T, change.whole @ self.beta.T):
+                gain = mean_at(start + shift) - mean if change.jump else slope * shift
+                gains.append(response.trials @ gain / sample.n)
+            own, whole = map(Quantity.of_draws, gains)
+            spills = np.any(change.nearby)
+            nearby = Quantity.of_draws(gains[1] - gains[0]) if spills else Quantity(0.0)
+            found[change.name] = Impact(own, nearby, whole)
         return found
 
     def react(self, scenario: Scenario) -> Reaction:

@@ -12,7 +12,8 @@ from scipy.interpolate import BarycentricInterpolator
 
 from nearfit.errors import DataError
 from nearfit.models.base import Fitted, Model
-from nearfit.models.process.draws import Change, posterior_uncertainty, variable_changes
+from nearfit.models.changes import Change, variable_changes
+from nearfit.models.process.draws import posterior_uncertainty
 from nearfit.models.process.probit.sampler import Posterior, draw_posterior
 from nearfit.models.regression.counts.response import CountPrediction, read_response
 from nearfit.models.regression.estimators.likelihood import LikelihoodFit
@@ -208,7 +209,7 @@ class ProbitFit(Fitted):
         shares = BarycentricInterpolator(nodes, np.eye(3))(draws[:, -1])
         diagonals = np.array([form.diagonal for form in forms])
         for change in changes:
-            starts, sizes = (np.array([f(X) for f in forms]) for X in (change.start, change.size))
+            starts, sizes = (np.array([f(X) for f in forms]) for X in (change.start, change.whole))
             gains = []
             for beta, share in zip(draws[:, :-1], shares, strict=True):
                 z, own = share @ (starts @ beta), change.size @ beta[: change.size.shape[1]]

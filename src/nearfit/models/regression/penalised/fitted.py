@@ -76,7 +76,10 @@ def _held_out_squares(model: Penalisable, sample: Sample, fold: Fold, strengths:
     """
     training, grams = _set_up(model, sample.take(fold.train))
     W, y, test = sample.graph.matrix, sample.y, fold.test
-    X = training.regressors.widen(training.sample.design.encoder.encode(sample.frame).X, W)
+    terms = training.regressors
+    X = training.sample.design.encoder.encode(terms.reached([sample]).frame).X
+    if terms.lagged:
+        X = np.hstack([X[: sample.n], terms.lags_among([sample], model.has_rho, X)])
     weights = read_case_weights(sample, model.case_weights)
     D = np.ones(sample.n) if weights is None else weights
     into = W.T.tocsr()[test]

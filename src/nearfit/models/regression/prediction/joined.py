@@ -25,13 +25,17 @@ class Parameters:
 
 @dataclass(frozen=True, eq=False)
 class _Joining:
-    """``X``, ``weights`` and ``offset``, which holds their effects, are the new rows' own."""
+    """``X``, ``weights`` and ``offset``, which holds their effects, are the new rows' own.
+
+    ``held`` is what lagged terms that no new row changes add to the fitted rows.
+    """
 
     fit: Point
     X: Floats
     offset: Floats
     weights: Floats
     W: sparse.csr_array
+    held: Floats | float
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +58,7 @@ class Together(_Joining):
         return self._X[self.n :]
 
     def _trend(self, beta: Floats) -> Floats:
-        return self._X @ beta + np.concatenate([self.fit.fixed, self.offset])
+        return self._X @ beta + np.concatenate([self.fit.fixed + self.held, self.offset])
 
     def reduced(self, at: Parameters, expected: Floats) -> Floats:
         return SpatialSystem(self.W).solve(at.rho, self._trend(at.beta))[self.n :]
@@ -141,7 +145,8 @@ class Alone(_Joining):
         """The mean of each new outcome given the observed ones, and its variance over sigma2."""
         sample, (beta, (theta,)) = self.fit.sample, self.fit.regressors.split(at.beta)
         spilling = self._field(at.rho * sample.y + sample.X @ theta, self.X @ theta)
-        gap = self._field(sample.X @ beta + self.fit.fixed - sample.y, self.X @ beta + self.offset)
+        trend = sample.X @ beta + self.fit.fixed + self.held
+        gap = self._field(trend - sample.y, self.X @ beta + self.offset)
         column = self._column(at)
         precision = self._inner(column, column)
         errors = self._filter(gap.plus(1, self._lag(spilling)), at.lam)

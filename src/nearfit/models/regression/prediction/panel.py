@@ -102,25 +102,37 @@ class PanelPositions:
         """What each row adds to its neighbours' outcomes, for each unit of weight."""
         return X @ self.fit.regressors.split(self.fit.beta)[1][0] + (self.fit.rho or 0.0) * y
 
-    def received(self, X: Floats, alone: Floats) -> Floats | float:
+    def received(self, X: Floats, alone: Floats, lags: Floats | None) -> Floats | float:
         """From the neighbours. An unseen unit, which has no place in the weights, gets the average
-        of its period. ``alone`` is each row's prediction without them."""
+        of its period. ``alone`` is each row's prediction without them, and ``lags`` are its lagged
+        terms where bystanders count in them."""
         fit, sample, layout = self.fit, self.fit.sample, self.fit.sample.layout
         if not (fit.spatial or fit.regressors.lagged):
             return 0.0
         passed = self._passed_on(sample.X, sample.y)
-        received = _means(layout.period, sample.graph.lag(passed))[self.period]
-        rows = np.flatnonzero((self.unit >= 0) & (self.steps == 0))
-        errors = (fit.lam or 0.0) * (sample.y - fit.trend)
-        origins, ends = (self.unit[rows], self.period[rows]), (layout.unit, layout.period)
-        links = links_within_periods(sample.unit_graph, origins, ends)
         typical = _means(layout.period, passed)[self.period]
-        missing = self._missing_weight(self.unit[rows], links.sum(axis=1))
-        received[rows] = links @ (passed + errors) + missing * typical[rows]
+        received = self._from_fitted(passed, (fit.lam or 0.0) * (sample.y - fit.trend))
+        if lags is not None:
+            chosen = fit.problem.widely_lagged
+            theta = fit.beta[len(sample.names) :][chosen]
+            narrow = sample.X[:, np.array(fit.regressors.lagged)[chosen]] @ theta
+            received += np.nan_to_num(lags @ theta - self._from_fitted(narrow, 0.0))
         new = (self.unit >= 0) & (self.steps > 0)
         for time in np.unique(self.time[new]) if fit.spills_over else ():
             at = new & (self.time == time)
             received[at] = self._solve_period(at, X, alone, float(typical[at][0]))
+        return received
+
+    def _from_fitted(self, passed: Floats, errors: Floats | float) -> Floats:
+        """What the fitted rows of each target's period pass on to it."""
+        sample, layout = self.fit.sample, self.fit.sample.layout
+        received = _means(layout.period, sample.graph.lag(passed))[self.period]
+        rows = np.flatnonzero((self.unit >= 0) & (self.steps == 0))
+        origins, ends = (self.unit[rows], self.period[rows]), (layout.unit, layout.period)
+        links = links_within_periods(sample.unit_graph, origins, ends)
+        typical = _means(layout.period, passed)[self.period[rows]]
+        missing = self._missing_weight(self.unit[rows], links.sum(axis=1))
+        received[rows] = links @ (passed + errors) + missing * typical
         return received
 
     def _missing_weight(self, unit: Ints, sums: Floats) -> Floats:

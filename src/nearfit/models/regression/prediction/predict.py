@@ -15,6 +15,7 @@ from scipy import sparse
 from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.regression.point import Point
+from nearfit.models.regression.prediction.bystanders import wide_lags
 from nearfit.models.regression.prediction.joined import Alone, Joining, Parameters, Together
 from nearfit.models.regression.prediction.levels import Levels
 from nearfit.models.regression.prediction.links import join_targets, links_of, targets_at_once
@@ -75,7 +76,13 @@ class NewRows:
                 totals = (fitted := links[:, : sample.n]).sum(axis=1)
                 B = fitted @ fit.background.vectors / np.where(totals > 0, totals, 1)[:, None]
         assert B is not None
-        return replace(self, X=np.hstack([self.X, *lags, B]), flags=flags, pulled=pulled)
+        X = np.hstack([self.X, *lags, B])
+        if (wide := wide_lags(fit, self.targets, self.X)) is not None:
+            at_wide = np.add(fit.problem.widely_lagged, len(sample.names))
+            X[:, at_wide] = np.where(np.isnan(wide), X[:, at_wide], wide)
+            if (lone := flags.pop("no neighbours", np.False_) & np.isnan(wide[:, 0])).any():
+                flags["no neighbours"] = lone
+        return replace(self, X=X, flags=flags, pulled=pulled)
 
     def _links(self, view: Sample) -> sparse.csr_array:
         if not view.setting.panel:
@@ -130,7 +137,7 @@ def predict(fit: Point, targets: Targets, method: str) -> Prediction:
     if in_periods and not fit.views:
         panel = PanelPositions.of(fit, targets)
         rows = NewRows.of(fit, targets, panel)
-        mean = rows.trend + panel.received(rows.X, rows.trend)
+        mean = rows.trend + panel.received(rows.X, rows.trend, wide_lags(fit, targets, rows.X))
         variance = panel.error_variance(rows.weights) + rows.estimation_variance
         sd = np.sqrt(variance + rows.effects_variance)
         return Prediction(mean, sd, fit.sample.n - fit.size, panel.flags | rows.flags)
@@ -153,28 +160,45 @@ def _autoregressive(fit: Point, targets: Targets, method: str) -> Prediction:
     sample, graph = fit.sample, prediction_graph(fit.sample, targets)
     if graph.n > sample.n:
         rows = NewRows.of(fit, targets)
-        return _joined(rows, Together(fit, rows.X, rows.fixed, rows.weights, graph.matrix), method)
+        fixed, held, free = _holding_lags(rows)
+        return _joined(
+            rows, Together(fit, rows.X, fixed, rows.weights, graph.matrix, held), free, method
+        )
 
     def chunk(start: int, stop: int) -> Prediction:
         rows = NewRows.of(fit, targets.take(slice(start, stop)))
         joined = join_targets(sample, graph, rows.targets)
-        joining = Alone(fit, rows.X, rows.fixed, rows.weights, graph.matrix, joined)
-        return _joined(rows, joining, method)
+        fixed, held, free = _holding_lags(rows)
+        joining = Alone(fit, rows.X, fixed, rows.weights, graph.matrix, held, joined)
+        return _joined(rows, joining, free, method)
 
     return Prediction.joined(in_chunks(chunk, len(targets), targets_at_once(graph)))
 
 
-def _joined(rows: NewRows, joining: Joining, method: str) -> Prediction:
-    fit, at = rows.fit, _parameters(rows.fit, rows.fit.values)
+def _holding_lags(rows: NewRows) -> tuple[Floats, Floats | float, Floats]:
+    """Lags with bystanders in them are not those of the outcome's graph, and so act as offsets.
+
+    These are the new rows' and the fitted rows', and the parameters with those lags' at zero.
+    """
+    fit, values = rows.fit, rows.fit.values
+    if (lags := wide_lags(fit, rows.targets, rows.X)) is None:
+        return rows.fixed, 0.0, values
+    at = np.add(fit.problem.widely_lagged, len(fit.sample.names))
+    theta, values[at] = fit.beta[at], 0.0
+    return rows.fixed + np.nan_to_num(lags) @ theta, fit.X[:, at] @ theta, values
+
+
+def _joined(rows: NewRows, joining: Joining, values: Floats, method: str) -> Prediction:
+    fit, at = rows.fit, _parameters(rows.fit, values)
     if method == "best":
         mean, variance = joining.conditional(at)
         variance = fit.sigma2 * variance + rows.effects_variance
         if fit.problem.effects:
             variance += rows.estimation_variance
         else:
-            variance += _spread(_gradient(fit, joining, mean), fit.forecast_covariance()[0])
+            variance += _spread(_gradient(fit, joining, values, mean), fit.forecast_covariance()[0])
     else:
-        mean, expected = joining.regressors() @ fit.beta + rows.fixed, fit.trend
+        mean, expected = joining.regressors() @ at.beta + joining.offset, fit.trend
         if method == "reduced" and fit.rho:
             expected = fit.multiplier.solve(fit.trend)
             mean = joining.reduced(at, expected)
@@ -208,10 +232,10 @@ def _parameters(fit: Point, values: Floats) -> Parameters:
     return Parameters(values[:k], spatial.get("rho", 0.0), spatial.get("lambda", 0.0))
 
 
-def _gradient(fit: Point, joining: Joining, mean: Floats) -> Floats:
+def _gradient(fit: Point, joining: Joining, values: Floats, mean: Floats) -> Floats:
     """How the prediction moves with beta, in which it is linear, and with rho and lambda."""
-    columns = [joining.by_coefficient(_parameters(fit, fit.values))]
+    columns = [joining.by_coefficient(_parameters(fit, values))]
     for step in _STEP * np.eye(len(fit.values))[len(fit.beta) :]:
-        moved = joining.conditional(_parameters(fit, fit.values + step), variance=False)[0]
+        moved = joining.conditional(_parameters(fit, values + step), variance=False)[0]
         columns.append(((moved - mean) / _STEP)[:, None])
     return np.hstack(columns)
