@@ -30,6 +30,7 @@ nav:
   - Do a job:
       - Analyse: analyze.md
       - Test a relationship: inference.md
+      - Measure a spillover: spillover.md
       - Evaluate a policy: did.md
       - Predict: predicting.md
       - Compare models: validation.md

@@ -33,6 +33,7 @@ import pages
 import panels
 import penalties
 import sizes
+import spillovers
 import time_paths
 import valuation
 import value_scale
@@ -62,6 +63,7 @@ CASES = {
     **false_positives.CASES,
     **sizes.CASES,
     **verdicts.CASES,
+    **spillovers.CASES,
     **ecological.CASES,
     **geographies.CASES,
 }

@@ -1,5 +1,6 @@
 """How much of one term's effect spills over, and how far, without being told the weights."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -117,8 +118,9 @@ def _column_of(sample: Sample, term: str) -> int:
             f"Its terms are: {', '.join(slopes) or 'none'}."
         )
     column = slopes[term] if term in slopes else named[0]
-    for name in (sample.names[column], *_sharing(sample, column)):
-        if name.startswith(("W(", "ring(")):
+    own = "|".join(map(re.escape, variables[column]))
+    for j, name in enumerate(sample.names):
+        if name.startswith(("W(", "ring(")) and (j == column or re.search(rf"\b({own})\b", name)):
             raise DataError(
                 f"spillover works out the neighbours' terms itself. Leave {name} out of the "
                 "formula, and name the plain term."

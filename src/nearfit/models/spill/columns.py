@@ -10,11 +10,9 @@ from nearfit.models.regression.estimators.equation import endogenous_columns
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.spill.scales import Ladder
+from nearfit.models.spill.scan import Best
 from nearfit.models.spill.sources import on_every_row
 from nearfit.numerics.arrays import Floats, Ints
-
-# The prior's odds on the scale that has shown a spillover, against all the others together.
-_FAVOUR = 9.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +94,20 @@ class Columns:
         values = self.values[:, kept]
         return Columns(values, None, self.column[kept], self.scale[kept], self.prior[kept])
 
-    def favouring(self, fit: Point, means: Means, best: Mapping[int, int]) -> "Columns":
-        """With each of some columns at its ``best`` scale too, on which its prior then leans."""
-        added = [means.at_each(j)[:, means.offered(j) == at] for j, at in best.items()]
-        priors = [_FAVOUR * self.prior[self.column == j].sum() for j in best]
-        wider = Columns(
-            np.hstack([self.values, *added]),
-            None,
-            np.append(self.column, [*best]),
-            np.append(self.scale, [*best.values()]),
-            np.append(self.prior, priors),
-        )
-        return wider._independent(fit, np.append(self.scale, np.full(len(best), -1)))
+    def favouring(
+        self, fit: Point, means: Means, best: Mapping[int, Best], odds: Mapping[int, float]
+    ) -> "Columns":
+        """With some columns at their ``best`` scales too, which the prior gives such ``odds``
+        against all their other scales together."""
+        spare = fit.sample.n - fit.problem.absorbed - len(self.column)
+        count = max(spare // (4 * len(odds)), 1)
+        parts = [(self.values, self.column, self.scale, self.prior)]
+        for j in odds:
+            at, chances = best[j].scales[:count], best[j].chances[:count]
+            prior = odds[j] * self.prior[self.column == j].sum() * chances / chances.sum()
+            parts.append(
+                (means.at_each(j)[:, at], np.full(len(at), j), means.offered(j)[at], prior)
+            )
+        values, column, scale, prior = (np.hstack(each) for each in zip(*parts, strict=True))
+        turns = np.append(self.scale, np.full(len(scale) - len(self.scale), -1))
+        return Columns(values, None, column, scale, prior)._independent(fit, turns)

@@ -109,9 +109,9 @@ def _out_to(
             f"the neighbours always share a row's {sample.names[column]}, so its spillover cannot "
             "be told from its own effect."
         )
-    edges = discs.edges
+    edges = discs.edges[discs.edges <= limit]
     shares = np.vstack([ladder.shares(sample, edges) for ladder in ladders])
-    rings, first, counts = list[Ring](), 0, discs.counts.mean(axis=0)
+    rings, first, counts = list[Ring](), 0, discs.counts.mean(axis=0)[: len(edges)]
     for last in _ring_ends(edges, counts):
         steps, start = slice(first, first := last + 1), rings[-1].end if rings else 0.0
         effect = spill.part(change, shares[:, steps].sum(axis=1))

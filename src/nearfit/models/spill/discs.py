@@ -28,7 +28,7 @@ _RANGES_KEPT = 8  # of an exponential, whose weight is then 0.0003
 
 
 def round_distances(low: float, high: float, leading: Floats = _ROUND) -> Floats:
-    """Those from ``low`` to ``high`` that are one of the ``leading`` figures times a power of 10."""
+    """Those from ``low`` to ``high`` that are a ``leading`` figure times a power of 10."""
     powers = range(int(np.floor(np.log10(low))), int(np.floor(np.log10(high))) + 1)
     found = np.array([float(f"{figure}e{power}") for power in powers for figure in leading])
     return found[(found * EDGE >= low) & (found <= high * EDGE)]
@@ -96,12 +96,16 @@ class Discs(Ladder):
     edges: Floats
     sizes: Floats
     only: int | None = None
-    _known: Memo[Floats] = field(default_factory=lambda: Memo(1))
+    _known: Memo[Floats] = field(default_factory=lambda: Memo(2))
 
     @classmethod
     def of(cls, around: Surroundings, limit: float, column: int) -> "Discs":
+        """The standing scales end at the ``limit``. Others scout up to twice as far, since a
+        spillover with a sharp edge shows only in a mean that ends near that edge."""
         nearest = min(max(around.radius(1), limit / 100), limit / 2)
-        edges = np.append(round_distances(nearest, limit / 1.05), limit)
+        beyond = round_distances(1.05 * limit, 2 * limit)
+        beyond = beyond[around.counts(beyond) <= LARGEST_SHARE * around.places]
+        edges = np.concatenate([round_distances(nearest, limit / 1.05), [limit], beyond])
         sizes, middles = around.counts(edges), (edges + np.append(0, edges[:-1])) / 2
 
         def scale(name: str, radius: float, weights: Floats, standing: bool = False) -> Scale:
@@ -113,7 +117,7 @@ class Discs(Ladder):
         sharp = [scale("within", r, 1.0 * (edges <= r)) for r in edges]
         decaying = [
             scale("mostly within", r, np.exp(-3 * middles / r) * (3 * middles < _RANGES_KEPT * r))
-            for r in edges[:1:-3]
+            for r in edges[edges <= limit][:1:-3]
         ]
         fading = [each for each in fading[:-1] if each.size >= 4] + fading[-1:]
         return cls((*fading, *sharp, *decaying), around, edges, sizes, column)
@@ -129,8 +133,8 @@ class Discs(Ladder):
         return np.maximum(self._rings(np.ones((len(sample.source), 1)), rows)[..., 0], 0)
 
     def shares(self, sample: Sample, edges: Floats) -> Floats:
-        assert np.array_equal(edges, self.edges)
-        found = per_row(self.counts, self.weights).T @ self.counts * self.weights.T
+        steps = per_row(self.counts, self.weights).T @ self.counts * self.weights.T
+        found = steps @ np.eye(len(edges))[np.searchsorted(edges[:-1], self.edges)]
         return found / np.maximum(found.sum(axis=1, keepdims=True), np.finfo(float).tiny)
 
     def _levels(self, chords: Floats) -> Iterator[tuple[slice, float]]:

@@ -25,6 +25,10 @@ from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.covariance.sandwich import Errors
 from nearfit.stats.inference import LEVEL, Quantity
 
+# The best scales join the fit on a mere hint, a p below this. Left out, a sharp edge is mimicked by
+# wide means of the opposite sign, which bias the sum.
+_HINT, _ODDS_IF_HINTED, _ODDS_IF_SHOWN = 0.5, 0.5, 3.0
+
 
 @dataclass(frozen=True, eq=False)
 class SpillFit:
@@ -59,10 +63,16 @@ class SpillFit:
             return None
         direction, scan = self._shown(change)
         found = self._effect(self._gradient(change, 0.0, 1.0), direction)
-        if scan is None or not (direction and found.se) or found.low is None or found.high is None:
+        if scan is None or not found.se or found.low is None or found.high is None:
             return found
-        low = max(found.low, scan.bound) if direction > 0 else found.low
-        high = min(found.high, scan.bound) if direction < 0 else found.high
+        if direction > 0:
+            low, high = max(found.low, scan.bound), found.high
+        elif direction < 0:
+            low, high = found.low, min(found.high, scan.bound)
+        elif not scan.bound and found.low * found.high > 0:  # Choosing scales has flattered it.
+            low, high = min(found.low, 0.0), max(found.high, 0.0)
+        else:
+            return found
         se = found.se * (high - low) / (found.high - found.low)
         return Quantity(found.estimate, se, scan.p, low, high)
 
@@ -128,8 +138,9 @@ def fit_spill(
     kinds: list[Errors] = [calibrated] + [fit.errors] * (fit.model.errors != "calibrated")
     best = _best_scales(working, columns, means, _scanned(sample, columns, means))
     scans = _scans(working, best, means.units, absorbed, kinds)
-    if shown := {j: int(means.offered(j)[best[j].scale]) for j in best if scans[j].bound}:
-        columns = columns.favouring(fit, means, shown)
+    hinted = {j: scan for j, scan in scans.items() if scan.p < _HINT}
+    if odds := {j: _ODDS_IF_SHOWN if s.bound else _ODDS_IF_HINTED for j, s in hinted.items()}:
+        columns = columns.favouring(fit, means, best, odds)
         working = replace(working, columns=columns.values)
     units = means.units[columns.column]
     estimates = [_estimate(working, columns, units, absorbed, shaped) for shaped in (True, False)]
@@ -152,13 +163,26 @@ def _scanned(sample: Sample, columns: Columns, means: Means) -> list[int]:
 def _best_scales(
     working: Working, columns: Columns, means: Means, scanned: Sequence[int]
 ) -> dict[int, Best]:
-    found = {}
+    found, sigma = {}, float(working.residuals.std())
     for j in scanned:
         held = (columns.column != j) | (columns.scale < 0)
         others = working.space.Q @ np.linalg.qr(working.space.R[:, held])[0]
-        if best := Best.among(working.within(means.at_each(j)), others, working.y):
+        tried = working.within(means.at_each(j, _apart(working, columns, means, j)))
+        if best := Best.among(tried, others, working.y, sigma):
             found[j] = best
     return found
+
+
+def _apart(working: Working, columns: Columns, means: Means, j: int) -> Floats:
+    """What the other averaged columns leave of column j. The column itself would take the credit
+    for a correlated term's spillover, at any scale that the standing ones do not quite match."""
+    own = np.flatnonzero(columns.scale < 0)
+    column, R = columns.column[own], working.space.R[:, own]
+    rest = column != j
+    slopes = np.linalg.lstsq(R[:, rest], R[:, ~rest][:, 0])[0]
+    averaged = np.isin(column[rest], columns.column[columns.scale >= 0])
+    others = np.nan_to_num(means.centred[:, column[rest][averaged]])
+    return means.centred[:, j] - others @ slopes[averaged]
 
 
 def _scans(
@@ -169,6 +193,11 @@ def _scans(
     columns, residuals = np.column_stack([each.column for each in best.values()]), working.residuals
     sizes, df = np.linalg.norm(columns, axis=0), len(residuals) - working.X.shape[1] - absorbed
     columns, bread = columns / sizes, np.diag(sizes / units[[*best]])
+    # What the best scales explain beyond the standing ones is no error.
+    beyond = working.space.residuals(columns)
+    gram = beyond.T @ beyond + 1e-8 * np.eye(len(best))
+    residuals = residuals - beyond @ np.linalg.solve(gram, residuals @ beyond)
+    df -= np.linalg.matrix_rank(gram, 1e-6)
     estimate = Estimate(
         parameters=bread @ (working.y @ columns),
         bread=bread,

@@ -164,7 +164,7 @@ def _nearest(sample: Sample, sources: Sample, most: float) -> Iterator[Ladder]:
     steps = origins_of(links) * len(ends) + np.searchsorted(ends[:-1], ranks, "right")
     middles = (ends + np.append(0, ends[:-1]) - 1) / 2
     fading = [Scale(f"nearest {k}, fading", np.maximum(1 - middles / k, 0), k) for k in sizes]
-    sharp = [Scale(f"nearest {k}", 1.0 * (ends <= k), k, False) for k in ends[1:]]
+    sharp = [Scale(f"nearest {k}", 1.0 * (ends <= k), k, False) for k in ends[ends >= 4]]
     stepped = from_pairs(steps, links.indices, sample.n * len(ends), links.data, links.shape[1])
     yield Linked((*fading, *sharp), stepped)
 

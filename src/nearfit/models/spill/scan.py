@@ -12,10 +12,11 @@ from scipy import special
 from scipy.optimize import brentq
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from nearfit.numerics.arrays import Floats
+from nearfit.numerics.arrays import Floats, Ints
 from nearfit.stats.inference import LEVEL, Quantity
 
 _LEAST_LEFT = 1e-8  # of a mean's sum of squares, once the other terms are taken out
+_RIVALS, _LEAST_CHANCE = 4, 0.1
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,22 @@ class Scan:
 
 @dataclass(frozen=True, eq=False)
 class Best:
-    """The mean at ``scale`` fits best. Its coefficient is ``column`` times the outcome.
+    """The means at ``scales`` fit best, in that order, and have such ``chances`` of being right.
+    The first one's coefficient is ``column`` times the outcome.
 
     No scale moves that coefficient by more than ``overlap`` times its own. ``links`` are the
     correlations along a tree that joins the scales' statistics.
     """
 
-    scale: int
+    scales: Ints
+    chances: Floats
     column: Floats
     overlap: float
     links: Floats
 
     @classmethod
-    def among(cls, means: Floats, others: Floats, y: Floats) -> "Best | None":
-        """``others`` is an orthonormal basis of the terms that are held fixed."""
+    def among(cls, means: Floats, others: Floats, y: Floats, sigma: float) -> "Best | None":
+        """``others`` is an orthonormal basis of the terms held fixed; ``sigma`` the errors' sd."""
         left = means - others @ (others.T @ means)
         gram = left.T @ left
         squares = np.einsum("ij,ij->j", means, means)
@@ -51,12 +54,15 @@ class Best:
             return None
         gram = gram[np.ix_(kept, kept)]
         sizes = np.sqrt(gram.diagonal())
-        fits = np.abs(y @ left)[kept] / sizes
-        best = int(np.argmax(fits >= fits.max() * (1 - 1e-9)))  # the first of any that are alike
-        tree = minimum_spanning_tree(np.triu(2 - np.abs(gram / sizes / sizes[:, None]), 1))
+        t, alike = np.abs(y @ left)[kept] / sizes / sigma, np.abs(gram / sizes / sizes[:, None])
+        distinct = np.flatnonzero(~np.tril(alike > 1 - 1e-9, -1).any(axis=1))
+        rivals = distinct[np.argsort(-t[distinct])[:_RIVALS]]
+        best, tree = rivals[0], minimum_spanning_tree(np.triu(2 - alike, 1))
+        # The root of the likelihood, since none of the scales is exactly right.
+        chances = np.maximum(np.exp((t[rivals] ** 2 - t[best] ** 2) / 4), _LEAST_CHANCE)
         own = gram[best, best]
         column, links = left[:, kept[best]] / own, np.minimum(2 - tree.data, 1)
-        return cls(int(kept[best]), column, float(gram[best].max() / own), links)
+        return cls(kept[rivals], chances, column, float(gram[best].max() / own), links)
 
     def tail(self, z: float) -> float:
         """Hunter's bound on the chance that any of the statistics lies beyond ``z``."""

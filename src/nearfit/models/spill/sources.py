@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nearfit.data import cells, checks
+from nearfit.data import cells
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.sample import Sample
 
@@ -19,7 +19,12 @@ def on_every_row(sample: Sample) -> Floats:
     """The formula's columns for the whole input, with NaN where a value cannot be had."""
     if sample.n == len(sample.source):
         return sample.X
-    X = replace(sample.design.encoder, effects=(), offsets=()).encode(sample.source).X
+    source, encoder = sample.source, replace(sample.design.encoder, effects=(), offsets=())
+    X, origins = encoder.encode(source).X, cells.recorded(source, "defined_from", {})
+    for name in encoder.numeric_columns:
+        columns = [name in used for used in encoder.variables_of]
+        for read in {name, *origins.get(name, ())} & set(source.columns):
+            X[np.ix_(sample.codes_in(read, source[read]), columns)] = np.nan
     X[sample.design.rows] = sample.X
     return X
 
@@ -40,11 +45,7 @@ def with_unfitted(sample: Sample) -> Sample:
         order = np.lexsort((~usable, ~fitted))
         keys = pd.DataFrame(source[[setting.id, setting.time]]).iloc[order]
         usable[order] &= ~keys.duplicated().to_numpy()
-    for name in design.encoder.numeric_columns:
-        if name in source.columns and cells.is_numeric(source[name]):
-            values = cells.as_numbers(source[name])
-            checks.refuse_suppression_codes(source, name, values, usable & np.isfinite(values))
     rows = np.flatnonzero(usable | fitted)
     blank = np.full(len(rows), np.nan)
     wider = replace(design, y=blank, X=X[rows], rows=rows, offset=None, instruments=None, groups=())
-    return replace(sample, design=wider)
+    return replace(sample, design=wider, bystanders=None)
