@@ -39,6 +39,16 @@ def test_it_summarises(model):
     np.testing.assert_allclose(rows["fitted"] + rows["residual"], table(model)["y"][:TRAINING])
 
 
+def test_a_counterfactual_moves_the_outcome_with_its_cause(model):
+    rows = table(model)[:TRAINING:3]
+    found = fitted(model).counterfactual(rows.assign(a=rows["a"] + 1))
+    changed = found.sums.loc["changed"]
+    assert found.rows["change"].sum() == pytest.approx(found.sums.loc["total", "estimate"])
+    assert changed["estimate"] > 0.1 * len(rows) or model == "knn"  # Only location counts in knn.
+    assert np.isfinite(changed["low"]) == np.isfinite(found.rows["low"]).all()
+    assert "Counterfactual" in str(found)
+
+
 def test_it_predicts_with_intervals_that_cover(model):
     found, truth = predicted(model), table(model)["y"][TRAINING:]
     assert found.index.equals(truth.index)

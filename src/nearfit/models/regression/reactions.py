@@ -15,15 +15,8 @@ from nearfit.numerics.arrays import Floats
 
 def regressors_step(fit: Point, scenario: Scenario) -> Floats:
     """The change in the regressors, lagged ones included."""
-    regressors = fit.regressors
-    if not regressors.lagged:
-        return scenario.step
-    rows, n = fit.problem.reached, fit.sample.n
-    steps = np.zeros_like(rows.X[n:])  # of the rows that are only neighbours
-    if scenario.after is not None and rows.n > n:
-        changed = scenario.after.source.iloc[rows.design.rows[n:]]
-        steps = np.nan_to_num(rows.design.encoder.encode(changed).X - rows.X[n:])
-    return fit.problem.widened(np.vstack([scenario.step, steps]))
+    step, rows = scenario.wide_step, fit.problem.reached.n
+    return fit.problem.widened(np.pad(step[:rows], ((0, max(rows - len(step), 0)), (0, 0))))
 
 
 def linear_reaction(fit: Point, scenario: Scenario) -> Reaction:

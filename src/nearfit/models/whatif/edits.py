@@ -9,6 +9,7 @@ import pandas as pd
 
 from nearfit.data import cells
 from nearfit.data.dates import parse_times
+from nearfit.data.neighbour_terms import inputs_of
 from nearfit.data.places import has_geometry
 from nearfit.data.prepare import columns_of_definition, define_column
 from nearfit.data.read import read
@@ -17,6 +18,7 @@ from nearfit.models.known_ids import as_in_training, id_keys
 from nearfit.models.newdata import definitions_of, has, with_sources, with_training_codes
 from nearfit.models.whatif.matching import rows_named
 from nearfit.numerics.arrays import Bools, Ints
+from nearfit.resampling.nearby import predicting_terms
 from nearfit.resampling.sample import Sample
 
 # A number that moved by less than this share of itself was only written to a file and read back.
@@ -34,9 +36,12 @@ class Edits:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, sample: Sample, changed_rows: Any, needed: Sequence[str]) -> "Edits":
-        """``needed`` are the columns that the model's mean rests on."""
-        source, used = sample.source, with_sources(sample.source, needed)
+    def of(cls, sample: Sample, changed_rows: Any, more: Sequence[str]) -> "Edits":
+        """``more`` are the columns that the model reads beyond the formula's."""
+        source, encoder = sample.source, sample.design.encoder
+        earlier = {*encoder.outcome_columns} - {*encoder.columns}  # L(y) is the model's to change.
+        needed = [name for name in inputs_of_terms(sample) if name not in earlier]
+        used = with_sources(source, [*needed, *more])
         table = _as_table(sample, changed_rows, used)
         used = [name for name in used if name not in sample.setting.columns]
         if not any(has(table, name) for name in used):
@@ -135,6 +140,9 @@ class Edits:
         table, rows = table[fitted], rows[fitted]
         coords = cells.recorded(source, "coords") or ()
         fixed, outcomes = (*sample.setting.columns, *coords), sample.design.encoder.outcome_columns
+        if sample.neighbour_rules:  # The blocks of a term's own weights.
+            read_too = with_sources(source, sample.neighbour_rules.inputs)
+            fixed += tuple(name for name in read_too if name not in (*used, *outcomes))
         by_id, idle = bool(sample.setting.id and has(table, sample.setting.id)), []
         if not coords and (moved := _moved(source, table, rows)).any():
             self._refuse_move("The location", rows[moved][0])
@@ -162,7 +170,9 @@ class Edits:
                 )
             idle.append(str(name))
         if idle:
-            self.notes.append(f"Changes to {cells.listed(idle)} do nothing: no term rests on them.")
+            self.notes.append(
+                f"Changes to {cells.listed(idle)} are ignored: they are not the model's inputs."
+            )
         known = set(map(cells.folded, (*source.columns, *used)))
         for name in (str(name) for name in table.columns if cells.folded(name) not in known):
             if near := suggestion(name, [each for each in used if not has(table, each)]):
@@ -176,6 +186,12 @@ class Edits:
 
     def _label(self, row: int) -> str:
         return self.sample.label(int(np.flatnonzero(self.sample.design.rows == row)[0]))
+
+
+def inputs_of_terms(sample: Sample) -> list[str]:
+    """The data's own columns that the formula's right side reads, in a row or in its neighbours."""
+    names = inputs_of(sample.design.encoder.columns, predicting_terms(sample))
+    return [cells.find_column(sample.source, name) for name in names]
 
 
 def _as_table(sample: Sample, changed_rows: Any, used: Sequence[str]) -> pd.DataFrame:

@@ -11,9 +11,9 @@ from nearfit.stats.covariance.laws import Uncertainty
 from nearfit.stats.inference import LEVEL, Quantity
 
 _Z = float(special.ndtri((1 + LEVEL) / 2))
-_MOST_LAWS = 128
+_MOST_LAWS, _MOST_LOG = 128, 20
 # Two gradients whose estimates correlate this well have the same law.
-_ALIKE = 1 - 1e-7
+_ALIKE = 0.9999
 
 
 def summed(reaction: Reaction, uncertainty: Uncertainty | None, weights: Floats) -> Quantity:
@@ -35,7 +35,10 @@ def by_row(reaction: Reaction, uncertainty: Uncertainty) -> tuple[Floats, Floats
     """Each row's standard error, and the two ends of its interval."""
     assert reaction.gradients is not None
     errors, margins = _delta_method(reaction.gradients, uncertainty)
-    below = above = margins**2 + _Z**2 * reaction.row_noise
+    # A level multiplies the change, and its error is nearer normal in logs.
+    values, signs = reaction.values, np.sign(reaction.values)
+    logs = np.minimum(_Z * np.sqrt(reaction.row_noise) / np.where(signs, abs(values), 1), _MOST_LOG)
+    below, above = (margins**2 + (values * np.expm1(way * signs * logs)) ** 2 for way in (-1, 1))
     for step in _steps(uncertainty, list(reaction.curved)):
         ends = [reaction.moved(step), reaction.moved(-step)]
         if ends[0] is None or ends[1] is None:

@@ -12,40 +12,43 @@ from nearfit.data.formula import parse_formula
 from nearfit.data.layout import lay_out
 from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError, suggestion
-from nearfit.models.whatif.edits import Edits
+from nearfit.models.whatif.edits import Edits, inputs_of_terms
 from nearfit.numerics.arrays import Bools, Floats, Ints
+from nearfit.resampling.nearby import predicting_terms, recomputed
 from nearfit.resampling.sample import Sample
+
+_NUDGE = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """The matrix moves by ``step`` (n, k), and the offsets by ``offset`` (n,).
+    """The matrix moves by ``wide_step``, in the rows of ``sample.surrounded``, and the offsets by
+    ``offset`` (n,).
 
     ``changed`` (n,) marks the rows whose own ``columns`` were changed. ``after`` is the sample with
     its source so changed; it is None for a rise in a term, which no table can show.
     """
 
     sample: Sample
-    step: Floats
+    wide_step: Floats
     offset: Floats
     changed: Bools
     columns: tuple[str, ...]
     after: Sample | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def step(self) -> Floats:
+        """In the fitted rows: shape (n, k)."""
+        return self.wide_step[: self.sample.n]
+
     @classmethod
     def of_rows(cls, sample: Sample, changed_rows: Any, more: Sequence[str] = ()) -> "Scenario":
         """``more`` are the columns that the model reads beyond the formula's."""
-        encoder, rows = sample.design.encoder, sample.design.rows
-        edits = Edits.of(sample, changed_rows, [*encoder.columns, *more])
-        after, notes = replace(sample, source=edits.source), edits.notes
+        edits, rows = Edits.of(sample, changed_rows, more), sample.design.rows
+        after, notes = replace(sample, source=recomputed(sample, edits.source)), edits.notes
         touched = np.any([np.zeros(len(sample.source), bool), *edits.cells.values()], axis=0)
-        then, now = encoder.encode(sample.frame), encoder.encode(after.frame)
-        for reason, flagged in now.flags.items():
-            if (new := np.flatnonzero(flagged & ~then.flags.get(reason, np.False_))).size:
-                where = f"{cells.counted(new.size)} (first: {sample.label(new[0])})"
-                if not reason.startswith("outside"):
-                    raise DataError(f"The model cannot take the change in {where}: {reason}.")
+        step, offset = _difference(sample, sample.source, after.source)
         _refuse_absorbed(sample, after)
         if left_out := int(touched.sum() - touched[rows].sum()):
             notes.append(
@@ -55,8 +58,6 @@ class Scenario:
         if not touched.any():
             notes.append("No value that the model uses differs from the data, so nothing changes.")
         notes += _beyond_the_data(sample, after, [*edits.cells])
-        offset = np.zeros(sample.n) if now.offset is None else now.offset - then.offset
-        step = np.nan_to_num(now.X - then.X)
         return cls(sample, step, offset, touched[rows], tuple(edits.cells), after, tuple(notes))
 
     @classmethod
@@ -66,13 +67,33 @@ class Scenario:
         rises = {term: ([j], np.ones(1)) for j, term in enumerate(sample.names)}
         rises.pop("Intercept", None)
         rises |= {variable: (js, slopes) for variable, js, slopes in variable_slopes(encoder, rows)}
-        if name not in rises:
-            raise DataError(
-                f"{name!r} is not a term or variable of the model.{suggestion(name, rises)}"
-            )
-        step, changed = np.zeros_like(sample.X), np.isin(np.arange(sample.n), positions)
-        step[np.ix_(positions, rises[name][0])] = size * rises[name][1]
+        read_nearby = {column for term in predicting_terms(sample) for column in term.inputs()}
+        nearby = [
+            c for c in inputs_of_terms(sample) if cells.folded(c) in map(cells.folded, read_nearby)
+        ]
+        changed = np.isin(np.arange(sample.n), positions)
+        if name in nearby and cells.is_numeric(sample.frame[name]):
+            values = sample.numbers(name)
+            nudge = _NUDGE * (np.nanstd(values) or 1.0)
+            nudged = _with_values(sample, sample.source, name, values + nudge * changed)
+            step = size / nudge * _difference(sample, sample.source, nudged)[0]
+        elif name in rises:
+            step = np.zeros_like(sample.surrounded.X)
+            step[np.ix_(positions, rises[name][0])] = size * rises[name][1]
+        else:
+            near = suggestion(name, [*rises, *nearby])
+            raise DataError(f"{name!r} is not a term or variable of the model.{near}")
         return cls(sample, step, np.zeros(sample.n), changed, (name,))
+
+    def with_values(self, column: str, values: Floats) -> "Scenario":
+        """This change, and then one of a column to other ``values`` (n,)."""
+        start = (self.after or self.sample).source
+        end = _with_values(self.sample, start, column, values)
+        step, offset = _difference(self.sample, start, end)
+        after = self.after and replace(self.after, source=end)
+        return replace(
+            self, wide_step=self.wide_step + step, offset=self.offset + offset, after=after
+        )
 
     def sizes(self, column: str | None) -> tuple[Floats, Floats]:
         """An exposure or a number of trials, before and after; ones if there is no ``column``."""
@@ -104,6 +125,33 @@ class Reaction:
     people: Floats | None = None
     in_events: bool = False
     notes: tuple[str, ...] = ()
+
+
+def _with_values(sample: Sample, source: pd.DataFrame, name: str, values: Floats) -> pd.DataFrame:
+    column, source = cells.as_numbers(source[name]).copy(), source.copy(deep=False)
+    column[sample.design.rows] = values
+    source[name] = column
+    return recomputed(sample, source)
+
+
+def _difference(sample: Sample, start: pd.DataFrame, end: pd.DataFrame) -> tuple[Floats, Floats]:
+    """The `Scenario`'s step and offset from one form of the source to another."""
+    encoder, rows, n = (
+        replace(sample.design.encoder, effects=()),
+        sample.surrounded.design.rows,
+        sample.n,
+    )
+    then, now = encoder.encode(start.iloc[rows]), encoder.encode(end.iloc[rows])
+    for reason, flagged in now.flags.items():
+        new = np.flatnonzero(flagged & ~then.flags.get(reason, np.False_))
+        if new.size and not reason.startswith("outside"):
+            first = sample.surrounded.label(new[0])
+            raise DataError(
+                f"The model cannot take the change in {cells.counted(new.size)} (first: {first}): "
+                f"{reason}."
+            )
+    offset = np.zeros(n) if now.offset is None else (now.offset - then.offset)[:n]
+    return np.nan_to_num(now.X - then.X), offset
 
 
 def _refuse_absorbed(sample: Sample, after: Sample) -> None:
