@@ -107,8 +107,8 @@ def _map(found: Counterfactual) -> Drawing:
 
 def _classes(values: Floats) -> tuple[colours.Classes, str]:
     sizes = abs(values)
-    if np.median(sizes) >= sizes.max() / 10 and not values.min() < 0 < values.max():
-        return colours.sequential(values), "Colour is the change; darker is higher."
+    if np.median(sizes) >= sizes.max() / 10:
+        return colours.diverging(values, sizes.max() / 2), "Red is a rise and blue a fall."
     steps = float(f"{sizes.max() / 3:.1g}") * np.array([0.01, 0.1, 1])
     caption = "Red is a rise and blue a fall; each step is a factor of ten."
     return colours.banded(values, np.r_[-steps[::-1], steps]), caption

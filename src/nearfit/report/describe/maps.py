@@ -148,7 +148,7 @@ def change_map(
         rows = np.unique(units, return_index=True)[1]
         response, changed = np.bincount(units, response), np.bincount(units, changed) > 0
         said.append("Each unit's change is summed over its periods.")
-    if few := 0 < changed.sum() <= _MOST_RINGED:
+    if few := 0 < changed.sum() <= np.clip(len(rows) // 5, 1, _MOST_RINGED):
         shown = _reached(sample.locations.flat[rows], response, changed)
         said.insert(0, f"The change is made at the ringed place{'s' * int(changed.sum() > 1)}.")
     else:
