@@ -31,6 +31,7 @@ CURVED = ("columbus", "CRIME ~ INC + I(INC**2) + log(HOVAL)")
 COUNTS = ("columbus", "I(CRIME // 1) ~ INC + HOVAL")
 SHARES = ("columbus", "I(CRIME // 5) ~ INC")
 ENDOGENOUS = {"endogenous": "HOVAL", "instruments": "DISCBD"}
+NEARBY = "CRIME ~ INC + W(INC, 'knn:4') + ring_sum(OPEN, 0, 0.7, of='areas')"
 WEIGHTED, FEW_TREES = {"case_weights": "AREA"}, {"trees": 3}
 
 # name: (example, formula, model, options). Every tenth row is held back, to be predicted, unless
@@ -62,6 +63,7 @@ SAMPLES = {
     "stack": ("columbus", "CRIME ~ INC", "stack", {"members": "lm,gbr", "members.trees": 20}),
     "auto": ("columbus", "CRIME ~ INC", "auto", {}),
     "value-regional": ("lucas", "log(price) ~ TLA", REGIONAL, LARGE_HOMES),
+    "ols-neighbour-terms": ("columbus", NEARBY, "ols", {"others": "areas=example:columbus"}),
     "ols": (*CURVED, "ols", {}),
     "ols-robust-weighted": (*CRIME, "ols", WEIGHTED | {"errors": "robust"}),
     **{f"ols-hc{n}": (*CRIME, "ols", {"errors": f"hc{n}"}) for n in range(4)},

@@ -120,7 +120,7 @@ class Slopes:
 def whole_slopes(
     sample: Sample, frame: pd.DataFrame, several_terms_only: bool = False
 ) -> Iterator[Slopes]:
-    """As `variable_slopes`, with each neighbour term counted under the variables that it carries."""
+    """As `variable_slopes`, with each neighbour term counted under the variables it carries."""
     encoder, (spreading, frame) = sample.design.encoder, Spreading.of(sample).at(frame)
     used = {name for names in encoder.variables_of for name in names}
     carriers = {text: names for text, names in spreading.variables.items() if text in used}

@@ -81,16 +81,20 @@ class Sample:
         """The outcome less its offsets: what a model has to explain."""
         return self.y if self.design.offset is None else self.y - self.design.offset
 
+    @property
+    def _is_whole(self) -> bool:
+        return np.array_equal(self.design.rows, np.arange(len(self.source)))
+
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The rows in use."""
-        return self.source if self.n == len(self.source) else self.source.iloc[self.design.rows]
+        return self.source if self._is_whole else self.source.iloc[self.design.rows]
 
     @cached_property
     def locations(self) -> Locations:
         if self.places is None:
             raise NoLocationsError(NO_LOCATION)
-        return self.places if self.n == len(self.source) else self.places.take(self.design.rows)
+        return self.places if self._is_whole else self.places.take(self.design.rows)
 
     @property
     def has_distances(self) -> bool:
