@@ -52,7 +52,7 @@ class Edits:
             )
         rows = rows_named(sample, table, isinstance(changed_rows, pd.DataFrame | pd.Series))
         edits = cls(sample, source.copy(deep=False))
-        if extra := np.count_nonzero(rows < 0):
+        if extra := int(np.sum(rows < 0)):
             edits.notes.append(f"{cells.counted(extra)} had no part in the fit, and none here.")
         table, rows = table[rows >= 0], rows[rows >= 0]
         edits._check_the_rest(table, rows, used)

@@ -92,7 +92,7 @@ def _shared(directions: Floats, ratios: Callable[[int], Floats], first: int) -> 
     of the borrowing, and rows that still borrow at the end are widened by the worst late shortfall.
     """
     found, likeness = np.ones((len(directions), 2)), np.full(len(directions), -1.0)
-    at, shortfalls = first, []
+    at, shortfalls = first, list[float]()
     while likeness[at] < _ALIKE and len(shortfalls) < _MOST_LAWS:
         exact, alike = ratios(at), abs(directions @ directions[at])
         shortfalls.append(exact[1] / found[at, 1])

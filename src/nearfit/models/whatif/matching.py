@@ -107,7 +107,7 @@ def positions_of(sample: Sample, at: Any) -> Ints:
         found = np.flatnonzero(places)
     else:
         found = labels.get_indexer(places) if labels.is_unique else np.full(len(places), -1)
-        for missed in np.flatnonzero(found < 0):
+        for missed in np.flatnonzero(found < 0).tolist():
             found[missed] = position_of(sample, places[missed])
     if not len(found):
         raise DataError("at names no place. Give an id or index label, or a list of them.")

@@ -79,7 +79,7 @@ class Scenario:
             step = size / nudge * _difference(sample, sample.source, nudged)[0]
         elif name in rises:
             step = np.zeros_like(sample.surrounded.X)
-            step[np.ix_(positions, rises[name][0])] = size * rises[name][1]
+            step[positions[:, None], rises[name][0]] = size * rises[name][1]
         else:
             near = suggestion(name, [*rises, *nearby])
             raise DataError(f"{name!r} is not a term or variable of the model.{near}")
@@ -136,11 +136,8 @@ def _with_values(sample: Sample, source: pd.DataFrame, name: str, values: Floats
 
 def _difference(sample: Sample, start: pd.DataFrame, end: pd.DataFrame) -> tuple[Floats, Floats]:
     """The `Scenario`'s step and offset from one form of the source to another."""
-    encoder, rows, n = (
-        replace(sample.design.encoder, effects=()),
-        sample.surrounded.design.rows,
-        sample.n,
-    )
+    encoder = replace(sample.design.encoder, effects=())
+    rows, n = sample.surrounded.design.rows, sample.n
     then, now = encoder.encode(start.iloc[rows]), encoder.encode(end.iloc[rows])
     for reason, flagged in now.flags.items():
         new = np.flatnonzero(flagged & ~then.flags.get(reason, np.False_))
@@ -150,7 +147,9 @@ def _difference(sample: Sample, start: pd.DataFrame, end: pd.DataFrame) -> tuple
                 f"The model cannot take the change in {cells.counted(new.size)} (first: {first}): "
                 f"{reason}."
             )
-    offset = np.zeros(n) if now.offset is None else (now.offset - then.offset)[:n]
+    offset = (
+        np.zeros(n) if now.offset is None or then.offset is None else (now.offset - then.offset)[:n]
+    )
     return np.nan_to_num(now.X - then.X), offset
 
 
@@ -182,7 +181,7 @@ def _beyond_the_data(sample: Sample, after: Sample, columns: Sequence[str]) -> l
     notes = []
     for name in (name for name in columns if name in sample.design.encoder.numeric_columns):
         then, now = pd.Series(sample.numbers(name)), after.numbers(name)
-        if count := np.count_nonzero((now < then.min()) | (now > then.max())):
+        if count := int(np.sum((now < then.min()) | (now > then.max()))):
             notes.append(
                 f"In {cells.counted(count)}, {name} goes beyond the fitted {then.min():,.6g} to "
                 f"{then.max():,.6g}. There the answer rests on the model's form alone."

@@ -146,7 +146,8 @@ def change_map(
     if sample.follows_units or sample.setting.panel:
         units = sample.id_codes
         rows = np.unique(units, return_index=True)[1]
-        response, changed = np.bincount(units, response), np.bincount(units, changed) > 0
+        response = np.bincount(units, response).astype(float)
+        changed = np.bincount(units, changed) > 0
         said.append("Each unit's change is summed over its periods.")
     if few := 0 < changed.sum() <= np.clip(len(rows) // 5, 1, _MOST_RINGED):
         shown = _reached(sample.locations.flat[rows], response, changed)
