@@ -17,7 +17,7 @@ from nearfit.stats.inference import LEVEL, Quantity
 REACHED = 0.9  # the share of the neighbours' effect that lies within the reach
 # The search first takes in this many places for each root of their number, and may be doubled.
 _PLACES_A_ROOT, _DOUBLINGS = 4, 3
-_DIED_OUT = 0.75  # the longest reach, as a share of the distance searched, that needs no warning
+_DIED_OUT = 0.75  # An effect should end within this share of the distance searched.
 _RING_ENDS = np.array([1, 1.5, 2, 3, 5, 7])
 
 
@@ -42,6 +42,7 @@ class Curve:
     total: Quantity
     rings: tuple[Ring, ...]
     reach: Quantity
+    outlasts_rings: bool  # whether the effect has not died out by the last one
 
     @property
     def limit(self) -> float:
@@ -51,12 +52,6 @@ class Curve:
     def spills(self) -> bool:
         """Whether a spillover is shown. False does not show that there is none."""
         return _significant(self.neighbours)
-
-    @property
-    def outlasts_rings(self) -> bool:
-        """Whether the effect has not died out by the last ring."""
-        far = self.reach.estimate > _DIED_OUT * self.limit
-        return self.spills and (far or _significant(self.rings[-1].effect))
 
 
 def _significant(effect: Quantity) -> bool:
@@ -117,7 +112,9 @@ def _out_to(
         effect = spill.part(change, shares[:, steps].sum(axis=1))
         rings.append(Ring(start, float(edges[last]), float(counts[steps].sum()), effect))
     reach = _reach(spill, change, edges, shares.cumsum(axis=1), neighbours)
-    return Curve(spill.own(change), neighbours, spill.total(change), tuple(rings), reach)
+    outer = spill.part(change, shares[:, edges > _DIED_OUT * limit].sum(axis=1))
+    lasts = _significant(neighbours) and (reach.estimate > _DIED_OUT * limit or _significant(outer))
+    return Curve(spill.own(change), neighbours, spill.total(change), tuple(rings), reach, lasts)
 
 
 def _ring_ends(edges: Floats, counts: Floats) -> list[int]:

@@ -17,6 +17,7 @@ from nearfit.stats.inference import LEVEL, Quantity
 
 _LEAST_LEFT = 1e-8  # of a mean's sum of squares, once the other terms are taken out
 _RIVALS, _LEAST_CHANCE = 4, 0.1
+_MOST_DF, _NODES = 1e4, np.linspace(-6, 6, 25)  # normal scores, to integrate over a variance
 
 
 @dataclass(frozen=True)
@@ -64,18 +65,31 @@ class Best:
         column, links = left[:, kept[best]] / own, np.minimum(2 - tree.data, 1)
         return cls(kept[rivals], chances, column, float(gram[best].max() / own), links)
 
-    def tail(self, z: float) -> float:
-        """Hunter's bound on the chance that any of the statistics lies beyond ``z``."""
-        crossings = special.owens_t(z, np.sqrt((1 - self.links) / (1 + self.links)))
-        return float(min(2 * special.ndtr(-z) + 4 * crossings.sum(), 1))
+    def tail(self, t: float, df: float = _MOST_DF) -> float:
+        """Hunter's bound on the chance that any of the statistics lies beyond ``t``, when they
+        share a variance that was estimated on ``df`` degrees of freedom."""
+        z = t * np.sqrt(special.chdtri(df, special.ndtr(_NODES)) / df)
+        crossings = special.owens_t(z[:, None], np.sqrt((1 - self.links) / (1 + self.links)))
+        tails = np.minimum(2 * special.ndtr(-z) + 4 * crossings.sum(axis=1), 1)
+        return float(np.average(tails, weights=np.exp(-(_NODES**2) / 2)))
 
     def scan(self, coefficients: Sequence[Quantity]) -> Scan:
         """From the coefficient by each kind of errors, of which the least sure counts."""
-        z = min(
-            min(abs(q.estimate) / q.se, -special.ndtri(q.p / 2)) if q.se and q.p is not None else 0
-            for q in coefficients
-        )
-        if (p := self.tail(z)) >= 1 - LEVEL:
+        t, df = max(map(_as_student, coefficients), key=lambda pair: self.tail(*pair))
+        if (p := self.tail(t, df)) >= 1 - LEVEL:
             return Scan(p, 0.0)
-        critical = brentq(lambda at: self.tail(at) - (1 - LEVEL), 0, 10)
-        return Scan(p, coefficients[0].estimate * (1 - critical / z) / self.overlap)
+        critical = brentq(lambda at: self.tail(at, df) - (1 - LEVEL), 0, t, rtol=1e-6)
+        return Scan(p, coefficients[0].estimate * (1 - critical / t) / self.overlap)
+
+
+def _as_student(found: Quantity) -> tuple[float, float]:
+    """The t, and its degrees of freedom, that give this interval and this p. Where calibrated
+    errors have heavy tails, all the scales share the doubt, so trying many costs less."""
+    if found.p is None or found.high is None:
+        return 0.0, _MOST_DF
+    margins = abs(found.estimate) / (found.high - found.estimate)
+    tried = np.geomspace(_MOST_DF, 1, 120)
+    t = margins * special.stdtrit(tried, (1 + LEVEL) / 2)
+    heavy_enough = np.append(2 * special.stdtr(tried[:-1], -t[:-1]) >= found.p, True)
+    at = int(np.argmax(heavy_enough)) if margins > 1 else 0
+    return float(t[at]), float(tried[at])
