@@ -14,7 +14,18 @@ TESTS = Path(__file__).parent.parent
 FILE = TESTS / "data/rollout.csv"
 KEYS = {"treated": "treated", "id": "unit", "time": "year"}
 PLACED = {"coords": ("east", "north"), "crs": "planar"}
-FLAGS = ["--treated", "treated", "--id", "unit", "--time", "year", "--coords", "east,north", "--crs", "planar"]
+FLAGS = [
+    "--treated",
+    "treated",
+    "--id",
+    "unit",
+    "--time",
+    "year",
+    "--coords",
+    "east,north",
+    "--crs",
+    "planar",
+]
 CASES = json.loads((TESTS / "reference/did.json").read_text())["cases"]  # by reference/did.py
 
 
@@ -92,7 +103,8 @@ def test_a_trend_before_adoption_is_found_and_leads_the_page(rows):
     assert did(rows).pretrend.p > 0.05
     ever = rows.groupby("unit")["treated"].transform("max")
     found = did(rows.assign(y=rows["y"] + ever * rows["year"]), rings="none")
-    assert found.pretrend.p < 0.01 and "trends already differed" in found.to_markdown()
+    assert found.pretrend.p < 0.01
+    assert "trends already differed" in found.to_markdown()
 
 
 def test_rows_with_nothing_to_compare_are_counted_and_left_out(rows):
@@ -125,8 +137,10 @@ def test_chosen_rings_remove_the_bias_of_ignoring_spillovers():
     panel[["east", "north"]] = xy[unit]
     panel["y"] = random.normal(1.0 * on + (near < 12) * (year > 2), 0.3)
     found = did(panel, "y ~ 1", None)
-    assert found.rings[-1].outer >= 12 and found.reached
-    assert found.direct.low < 2 < found.direct.high and found.ignoring_spillovers.high < 1.6
+    assert found.rings[-1].outer >= 12
+    assert found.reached
+    assert found.direct.low < 2 < found.direct.high
+    assert found.ignoring_spillovers.high < 1.6
 
 
 @pytest.mark.parametrize(
@@ -158,7 +172,8 @@ def test_the_command(run, tmp_path):
         (0.01, 8),
         (8, 14),
     ]
-    assert "estimate" not in found["rings"][0] and "p" in found["tests"]["pretrend"]
+    assert "estimate" not in found["rings"][0]
+    assert "p" in found["tests"]["pretrend"]
     assert [event["period"] for event in found["events"]] == list(range(-6, 5))
     printed = run("did", FILE, "y ~ 1", *FLAGS, "-o", tmp_path / "page.html")
     assert "ignoring spillovers" in printed.out

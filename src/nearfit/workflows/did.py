@@ -120,7 +120,8 @@ def did(
         means = _means(model, sample, rollout, edges)
     used, direct = means.first.problem.sample, means.zone(0)
     ignoring = _means(model, sample, rollout, ()).zone(0) if edges else direct
-    assert direct and ignoring
+    assert direct
+    assert ignoring
     found = tuple(
         RingEffect(inner, outer, _units(used, means.zones == j), means.zone(j))
         for j, (inner, outer) in enumerate(zip((0.0, *edges), edges, strict=False), 1)

@@ -113,7 +113,7 @@ class GapMeans:
     def _less_effect_paths(self) -> tuple[Floats, int]:
         """The gaps less each zone's mean at each age of the policy, and the number of those means.
 
-        An effect that grows with time is then not taken for noise. What differs between units stays.
+        An effect that grows is then not taken for noise. What differs between units stays.
         """
         layout, rows = self.first.problem.sample.layout, np.flatnonzero(self.zones >= 0)
         unit, period = layout.unit[rows], layout.period[rows]
