@@ -118,6 +118,12 @@ def test_rows_with_nothing_to_compare_are_counted_and_left_out(rows):
     assert found.to_dict()["dropped"] == last.sum()
 
 
+def test_an_exact_fit_has_its_effect_and_no_tests(rows):
+    found = did(rows.assign(y=rows["x"] + rows["unit"] / 7 + 2 * rows["treated"]))
+    assert found.direct.estimate == pytest.approx(2)
+    assert (found.direct.se, found.pretrend, found.reached) == (None, None, ())
+
+
 def test_one_treated_unit_gets_an_honest_interval():
     random, (unit, year) = np.random.default_rng(0), np.indices((80, 10)).reshape(2, -1)
     panel = pd.DataFrame({"unit": unit, "year": year, "treated": (unit == 0) & (year > 4)})
@@ -157,6 +163,7 @@ def test_chosen_rings_remove_the_bias_of_ignoring_spillovers():
         ({"dose": lambda r: r["treated"]}, {"formula": "y ~ dose"}, "sets the treated rows apart"),
         ({}, {"formula": "y ~ treated"}, "take it out of the formula"),
         ({}, {"rings": "near"}, "distance above zero"),
+        ({}, {"errors": "driscoll-kraay"}, "far too small"),
         ({}, {"filter": "spline"}, "no effect on did"),
     ],
 )

@@ -147,6 +147,11 @@ def _settled(model: Regression) -> Regression:
         if changed and field.name not in (*ERROR_SETTINGS, "case_weights"):
             raise DataError(f"{field.name} has no effect on did. Leave it out.")
     model = replace(model, errors=model.chosen_errors or "calibrated")
+    if model.errors == "driscoll-kraay":
+        raise DataError(
+            "Driscoll-Kraay errors would be far too small here, since each period's error is part "
+            "of its estimated effect. `errors=calibrated`, the default, allows for time."
+        )
     # Gardner's clustered variance has no small-sample factor.
     plain = model.errors == "cluster" and model.small_sample is None
     return replace(model, small_sample=False) if plain else model
@@ -269,6 +274,10 @@ def _notes(means: GapMeans, rings: tuple[RingEffect, ...]) -> list[str]:
         notes.append(f"The event study stops at {WINDOW} periods; the direct effect has them all.")
     if problem.model.errors != "calibrated" and means.errors.note:
         notes.append(means.errors.note)
+    if problem.model.errors in ("conley", "scpc"):
+        notes.append("These errors are too small if the treated units are few, or in one region.")
+    if means.is_exact:
+        notes.append("The outcome is fitted exactly, so there are no standard errors or tests.")
     if isinstance(errors := means.errors, Clustered) and problem.model.errors == "cluster":
         count = min(len(np.unique(way[treated])) for way in errors.ways.values())
         if count < _FEW_CLUSTERS:

@@ -128,7 +128,7 @@ class GapMeans:
     @cached_property
     def _estimate(self) -> Estimate:
         first, problem, u = self.first, self.first.problem, self._influence
-        gram = u.T @ u
+        gram, gaps = u.T @ u, first.gaps
         sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
         values, axes = np.linalg.eigh(gram / sizes / sizes[:, None])
         axes, values = axes[:, values > 1e-10], values[values > 1e-10]
@@ -141,7 +141,7 @@ class GapMeans:
         size = problem.absorbed + len(first.kept) + paths + sum(t < -1 for t in self._periods)
         df = max(len(e) - size, 1)
         estimate = Estimate(
-            parameters=self._shares.T @ first.gaps,
+            parameters=self._shares.T @ gaps,
             bread=sizes[:, None] * axes * np.sqrt(values),
             columns=columns,
             residuals=e,
@@ -153,11 +153,20 @@ class GapMeans:
         )
         if problem.model.errors != "cluster":
             return estimate
-        own = {"bread": np.eye(len(gram)), "columns": u, "residuals": first.gaps * first.roots}
-        return _GardnerEstimate(**vars(estimate) | own, shares=self._shares)
+        plain = replace(estimate, bread=np.eye(len(gram)), columns=u, residuals=gaps * first.roots)
+        return _GardnerEstimate(**vars(plain), shares=self._shares)
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the residuals are rounding error, which no test should be built on."""
+        left, y = self._less_effect_paths()[0], self.first.problem.sample.net
+        return bool(left @ left <= max(1e-18 * len(y) * y.var(), 1e-28 * (y @ y)))
 
     @cached_property
     def _uncertainty(self) -> Uncertainty:
+        if self.is_exact:
+            values = self._shares.T @ self.first.gaps
+            return Uncertainty({}, values, np.zeros((len(values),) * 2))
         return self.errors.uncertainty(self._estimate)
 
     def _quantity(self, at: int) -> Quantity:
@@ -169,7 +178,7 @@ class GapMeans:
     @cached_property
     def _events(self) -> dict[int, int]:
         """The position of each period's mean, if it says anything."""
-        moves = self._influence.any(axis=0)
+        moves = np.count_nonzero(self._influence, axis=0)
         return {t: at for at, t in enumerate(self._periods, len(self._zones)) if moves[at]}
 
     def events(self) -> dict[int, Quantity]:

@@ -49,7 +49,7 @@ class RingPlan:
         fewest = min(_FEWEST_UNITS, max(len(distances) // 4, 1))
 
         def holds_enough(low: float, high: float) -> bool:
-            return np.count_nonzero((distances > low) & (distances <= high)) >= fewest
+            return int(np.count_nonzero((distances > low) & (distances <= high))) >= fewest
 
         def edges_at(shares: Sequence[float]) -> list[float]:
             found = np.quantile(distances, shares, method="lower") if len(distances) else ()

@@ -68,7 +68,7 @@ def _verb(effect: Quantity) -> str:
 
 def _finding(found: PolicyEffects) -> Finding:
     direct, outcome = found.direct, found.sample.design.encoder.outcome
-    if direct.p is not None and direct.p < 1 - LEVEL:
+    if direct.p is None or direct.p < 1 - LEVEL:
         size = _size(direct, np.sign(direct.estimate))
         text = f"The policy {_verb(direct)} {outcome} by {size} where it applied"
     else:
@@ -84,7 +84,7 @@ def _finding(found: PolicyEffects) -> Finding:
     if not found.rings:
         reasons.append("There are no rings, so this assumes that no untreated unit was affected.")
     else:
-        if not found.reached:
+        if not found.reached and direct.p is not None:
             reasons.append("No ring's effect stands out from chance, given their number.")
         plain = found.ignoring_spillovers
         seeming = f"{_verb(plain)} it by {_size(plain, np.sign(plain.estimate))}"
@@ -92,7 +92,7 @@ def _finding(found: PolicyEffects) -> Finding:
     test = found.pretrend
     drifted = test is not None and test.p < 1 - LEVEL
     if test is None:
-        reasons.append("There are too few periods before adoption to test for parallel trends.")
+        reasons.append("The periods before adoption allow no test of parallel trends.")
     elif drifted:
         text += "; but trends already differed, so the policy may not be the cause"
         reasons.insert(0, f"The test of parallel trends before adoption fails ({_p(test.p)}).")
