@@ -237,6 +237,12 @@ def test_faulty_terms_are_refused_by_fit_and_check(formula, cause):
     assert not nf.check(points(40), formula, **PLACED).ready
 
 
+def test_a_verdict_counts_the_formulas_own_neighbour_term():
+    found = nf.analyze("y ~ x + W(x)", points(300, blank=0.3), **PLACED).to_dict()["verdicts"]["x"]
+    assert found["spills"]
+    assert found["total"]["low"] < 2 < found["total"]["high"]
+
+
 def test_validation_from_the_command_line(tmp_path, capsys):
     points(blank=0.2).to_csv(tmp_path / "homes.csv", index=False)
     points(30, seed=5).to_csv(tmp_path / "shops.csv", index=False)

@@ -1,5 +1,6 @@
 """Which part a column may play in a formula, as far as only the data can tell."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -132,8 +133,9 @@ def spell_out_dot(formula: str, frame: pd.DataFrame, reserved: Iterable[str | No
     loose = {cells.folded(name) for name in named if name not in frame.columns}
     taken |= {str(name) for name in frame.columns if cells.folded(name) in loose}
     # A column that the terms name keeps their spelling, so that `. - X` finds x.
-    present = set(map(cells.folded, frame.columns))  # A ring may name another table's column.
-    named = [n for n in syntax.columns_named(split.terms) if cells.folded(n) in present]
+    named = list(syntax.columns_named(split.terms))
+    if re.search(r"\bring(_sum)?\s*\(", split.terms):  # It may name another table's column.
+        named = [name for name in named if cells.folded(name) in map(cells.folded, frame.columns)]
     typed = {str(cells.find_column(frame, n)): n for n in named}
     free = [typed.get(name, name) for name in map(str, frame.columns) if name not in taken]
     if not free:

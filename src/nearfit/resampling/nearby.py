@@ -12,7 +12,7 @@ from nearfit.data.neighbour_terms import NeighbourTerm, innermost_first
 from nearfit.errors import DataError, NoLocationsError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.resampling.sample import Sample
-from nearfit.resampling.surroundings import Surroundings
+from nearfit.resampling.surroundings import NeighbourRows
 from nearfit.space.locations import Locations
 from nearfit.space.ordering import Ordering
 from nearfit.space.periods import is_given
@@ -70,7 +70,7 @@ def with_neighbour_terms(
     if rules.panel:
         usable &= frame[setting.id].notna().to_numpy()[size:]
     by_order = len(added) and is_given(setting.weights) and not rules.panel
-    around = Surroundings(
+    around = NeighbourRows(
         frame,
         places and places.take(kept),
         np.append(fitted.times, times[added]),

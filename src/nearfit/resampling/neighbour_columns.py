@@ -15,7 +15,7 @@ from nearfit.data.neighbour_terms import NeighbourTerm
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.resampling.setting import Setting
-from nearfit.resampling.surroundings import NeighbourRules, Surroundings
+from nearfit.resampling.surroundings import NeighbourRows, NeighbourRules
 from nearfit.space.locations import Locations
 from nearfit.space.periods import Layout, follow_units
 
@@ -29,10 +29,10 @@ def times_of(frame: pd.DataFrame, setting: Setting) -> Floats:
 
 def surroundings_of(
     frame: pd.DataFrame, places: Locations | None, setting: Setting, rules: NeighbourRules
-) -> Surroundings:
+) -> NeighbourRows:
     rows = np.zeros(len(frame), bool)
     rows[rules.rows] = True
-    return Surroundings(frame, places, times_of(frame, setting), setting, rules, rows, rows)
+    return NeighbourRows(frame, places, times_of(frame, setting), setting, rules, rows, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class NeighbourColumns:
     """``frame`` has the terms' columns. ``empty`` marks, by term, the means that had no rows."""
 
     frame: pd.DataFrame
-    around: Surroundings
+    around: NeighbourRows
     empty: dict[NeighbourTerm, Bools]
 
     @classmethod
@@ -123,7 +123,7 @@ def _with_origins(frame: pd.DataFrame, terms: Sequence[NeighbourTerm]) -> pd.Dat
     return frame
 
 
-def _refuse_faulty_cells(term: NeighbourTerm, frame: pd.DataFrame, around: Surroundings) -> None:
+def _refuse_faulty_cells(term: NeighbourTerm, frame: pd.DataFrame, around: NeighbourRows) -> None:
     """A code or a log of zero would spoil the neighbours, even in a row that is not fitted."""
     if term.expression is None:
         return

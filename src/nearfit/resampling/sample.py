@@ -22,7 +22,7 @@ from nearfit.numerics.sparse.system import SpatialSystem
 from nearfit.resampling.neighbour_columns import NeighbourColumns, surroundings_of
 from nearfit.resampling.other_tables import read_others
 from nearfit.resampling.setting import NO_LOCATION, Setting
-from nearfit.resampling.surroundings import NeighbourRules, Surroundings
+from nearfit.resampling.surroundings import NeighbourRows, NeighbourRules
 from nearfit.resampling.twins import find_twins, merged
 from nearfit.space.build import build_graph
 from nearfit.space.graph import Graph
@@ -171,7 +171,7 @@ class Sample:
         return follow_units(self.id_codes, pd.factorize(self.column(self.setting.time))[0])
 
     @cached_property
-    def surroundings(self) -> Surroundings:
+    def surroundings(self) -> NeighbourRows:
         """All the rows of the source, as the formula's neighbour terms see them."""
         assert self.neighbour_rules is not None
         return surroundings_of(self.source, self.places, self.setting, self.neighbour_rules)

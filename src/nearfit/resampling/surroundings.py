@@ -29,8 +29,8 @@ from nearfit.space.ordering import Ordering
 from nearfit.space.periods import Layout, graph_of_units, is_given, links_within_periods
 from nearfit.space.recipes import Recipe, as_recipe, reaches_to_range
 
-# Weights in blocks of origins, ends and the links between them; and whether they give a mean.
-Links = tuple[list[tuple[Ints, Ints, sparse.csr_array]], bool]
+Block = tuple[Ints, Ints, sparse.csr_array]  # origins, ends, and the weights between them
+Links = tuple[list[Block], bool]  # and whether they give a mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def recipe_of(term: NeighbourTerm) -> Recipe | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Surroundings:
+class NeighbourRows:
     """The ``wanted`` rows of ``frame`` get terms, from those that are ``offered`` as neighbours.
 
     With new rows, ``frame`` begins with the rows of ``fitted``.
@@ -91,7 +91,7 @@ class Surroundings:
     rules: NeighbourRules
     offered: Bools
     wanted: Bools
-    fitted: "Surroundings | None" = None
+    fitted: "NeighbourRows | None" = None
     ordering: Ordering | None = None
     _links: dict[tuple[Any, bytes], Links] = field(default_factory=dict)
 
@@ -216,7 +216,7 @@ class Surroundings:
                 dated.values[known] if dated else np.zeros(count),
             )
             members = Events(there.points, when, np.full(count, self.size))
-            own = np.zeros(self.size, np.intp)
+            own: Ints = np.zeros(self.size, np.intp)
         else:
             there, own = self.places.take(known), self.units
             members = Events(there.points, periods[known], own[known])
@@ -233,9 +233,9 @@ class Surroundings:
             )
         if (key := (recipe, np.packbits(known).tobytes())) not in self._links:
             link = self._among_units if self.rules.panel else self._among_rows
-            options = {"islands": setting.islands}
+            options: dict[str, Any] = {"islands": setting.islands}
             if recipe is None:
-                options |= {"weights_id": setting.weights_id, "scaling": setting.scaling}  # type: ignore[dict-item]
+                options |= {"weights_id": setting.weights_id, "scaling": setting.scaling}
             self._links[key] = link(recipe or self._own_weights, known, options)
         return self._links[key]
 
@@ -270,7 +270,8 @@ class Surroundings:
                 "W(...) uses weights that were given, not made by a recipe, so they must hold the "
                 f"new rows beside the fitted ones. Predict with `weights=file:PATH`. ({error})"
             ) from None
-        blocks, rest = [(rows, rows, graph.matrix)], np.setdiff1d(np.flatnonzero(asked), rows)
+        blocks: list[Block] = [(rows, rows, graph.matrix)]
+        rest = np.setdiff1d(np.flatnonzero(asked), rows)
         if len(rest):  # Rows that offer no value take their neighbours' all the same.
             joined = join_alone(
                 graph,

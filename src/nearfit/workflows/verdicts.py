@@ -6,8 +6,8 @@ from typing import cast
 
 import numpy as np
 
-from nearfit.data.slopes import variable_slopes
 from nearfit.errors import DataError
+from nearfit.models.changes import whole_slopes
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.result import Result, fit_sample
@@ -74,22 +74,25 @@ def give_verdicts(plain: Result, recommended: Result) -> list[dict[str, Verdict]
         return [{}, {}]
     spill, textbook, axes = fit_spill(fit), fit.textbook, np.eye(len(names))
 
-    def judge(change: Floats, rival: Quantity | None, terms: tuple[str, ...] = ()) -> Verdict:
+    def judge(change: Floats, carried: Floats, rival: Quantity | None, *terms: str) -> Verdict:
         slope = textbook.quantity(change @ fit.beta[: len(names)], change)
         own, neighbours = spill.own(change), spill.neighbours(change)
         total = own if neighbours is None else spill.total(change)
+        if carried.any():
+            neighbours, total = spill.beside_terms(change, carried)
         return Verdict(own, neighbours, total, slope, rival, terms)
 
     direct = best.coefficients | {term: impact.direct for term, impact in best.impacts.items()}
     effects = {name: each.direct for name, each in recommended.diagnostics.effects.items()}
-    wholes = variable_slopes(sample.design.encoder, sample.frame, True)
-    return [
-        {names[j]: judge(axes[j], direct.get(names[j])) for j in slopes},
-        {
-            name: judge(moves.mean(0) @ axes[at], effects.get(name), tuple(names[j] for j in at))
-            for name, at, moves in wholes
-        },
-    ]
+    wholes, carried = {}, np.zeros_like(axes)
+    for each in whole_slopes(sample, sample.frame, True):
+        change, nearby = (part.mean(0) @ axes[each.columns] for part in (each.own, each.nearby()))
+        if each.through and np.count_nonzero(change) == 1:  # One term, beside its W or rings.
+            carried[np.flatnonzero(change)] = nearby / change.sum()
+        elif change.any() or not each.through:
+            terms = (names[j] for j in each.columns)
+            wholes[each.name] = judge(change, nearby, effects.get(each.name), *terms)
+    return [{names[j]: judge(axes[j], carried[j], direct.get(names[j])) for j in slopes}, wholes]
 
 
 @dataclass(frozen=True)

@@ -79,6 +79,12 @@ class SpillFit:
     def total(self, change: Floats) -> Quantity:
         return self._effect(self._gradient(change, 1.0, 1.0), self._shown(change)[0])
 
+    def beside_terms(self, change: Floats, carried: Floats) -> tuple[Quantity, Quantity]:
+        """The neighbours' effect and the total, where the formula's own W and ring terms move by
+        ``carried`` when the neighbours change."""
+        nearby = self._gradient(change, 0.0, 1.0) + self._gradient(carried, 1.0, 1.0)
+        return self._effect(nearby), self._effect(nearby + self._gradient(change, 1.0, 0.0))
+
     def _gradient(self, change: Floats, own: float, nearby: Floats | float) -> Floats:
         moved = np.append(np.broadcast_to(nearby, len(self.scales)), own)
         return change[self.column] * moved[self.scale]

@@ -47,7 +47,8 @@ def impact_blocks(result: Result) -> list[Block]:
     ]
     if effects := result.diagnostics.effects:
         title = "Whole effect of one more unit of a variable, through all its terms"
-        blocks.append(_impact_table(effects, "Variable", spills, title))
+        spreads = spills or any(each.indirect.estimate for each in effects.values())
+        blocks.append(_impact_table(effects, "Variable", spreads, title))
     return blocks
 
 
@@ -91,6 +92,11 @@ def _meaning(result: Result, spills: bool) -> str:
         sentences.append(
             "Direct is the effect on the place that changes, indirect the sum of what spills over "
             "to all other places, and total the two together."
+        )
+    elif (rules := result.sample.neighbour_rules) and any(t.kind != "L" for t in rules.terms):
+        sentences.append(
+            "The W and ring terms are the spillovers: a variable's whole effect counts them as "
+            "indirect."
         )
     else:
         sentences.append("This model has no term for spillovers: its coefficients are its effects.")
