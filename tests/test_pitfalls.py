@@ -85,7 +85,11 @@ def test_blank_and_infinite_rows_are_counted_and_leave_no_trace(model):
     result = fit(model, pd.concat([spoilt, training(model)]), "+ zipcode")
     assert sum(result.dropped.values()) == len(faults)
     assert "Dropped 2 rows: blank location" in " ".join(result.data_notes)
-    assert_allclose(result.fitted, clean(model).fitted, atol=1e-6)
+    expected = clean(model)
+    if "lag.a" in result.state.parameters():  # Rows that lack only an outcome stay as neighbours.
+        neighbours = spoilt[:2].assign(y=np.nan)
+        expected = fit(model, pd.concat([training(model), neighbours]), "+ zipcode")
+    assert_allclose(result.fitted, expected.fitted, atol=1e-6)
 
 
 @over(TREES - {"auto"})

@@ -13,6 +13,7 @@ from nearfit.data.design import build_design
 from nearfit.data.encoder import Encoder
 from nearfit.data.read import read
 from nearfit.errors import DataError
+from nearfit.storage.format1 import _FORMULA_LACKS
 
 N = 120
 
@@ -265,7 +266,7 @@ def test_a_fold_drops_what_is_constant_in_it(frame):
 
 def test_the_committed_state_still_opens(frame):
     saved = json.loads((TESTS / "data_layer/encoder_v1.json").read_text())
-    encoder = Encoder.from_state(saved["state"])
+    encoder = Encoder.from_state(_FORMULA_LACKS | saved["state"])
     assert_allclose(encoder.encode(pd.DataFrame(saved["rows"])).X, saved["X"], atol=1e-12)
     design = build_design(encoder.formula, frame)
     reopened = Encoder.from_state(
