@@ -1,11 +1,12 @@
 """Difference in differences: its intervals' coverage, and its speed beside pyfixest's did2s."""
 
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Contender, compare, python_with, table
+from harness import Contender, compare, python_with, remark, table
 from scipy.spatial.distance import cdist
 
 DRAWS, PERIODS = 100, 10
@@ -92,10 +93,14 @@ def speed(folder: Path) -> None:
     rows = pd.DataFrame({"unit": unit, "t": t, "lon": lon, "lat": lat, "treated": 1 * on})
     rows["y"] = random.normal(size=units)[unit] + np.sin(t) + random.normal(on)
     rows.round(6).to_csv(path := folder / "rows.csv", index=False)
+    roomy = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >= 32e9
+    if not roomy:
+        remark("Skipping pyfixest: its dense columns need a machine with 32 GB.")
+    python = python_with("pyfixest") if roomy else None
     contenders = [
         Contender("nearfit, default", sys.executable, "did_nearfit.py", ["default"], True),
         Contender("nearfit, no rings, clustered", sys.executable, "did_nearfit.py", ["2s"], True),
-        Contender("pyfixest's did2s", python_with("pyfixest"), "did_pyfixest.py", (), True),
+        Contender("pyfixest's did2s", python, "did_pyfixest.py", (), True),
     ]
     title = "CPU seconds from a file of 500,000 rows: 1,000 units in 500 periods"
     _, ours, *peer = compare(title, contenders, [path], 0)
