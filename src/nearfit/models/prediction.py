@@ -1,31 +1,48 @@
 """The table that ``predict`` returns: a row for every input row."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nearfit.errors import DataError
-from nearfit.models.base import Fitted
-from nearfit.models.spans import screened
+from nearfit.models.base import Fitted, Model
+from nearfit.models.spans import Spans, screened, spans_of
 from nearfit.numerics.arrays import Bools, Floats
-from nearfit.resampling.conformal import Calibration, distance_to_data, tails
-from nearfit.resampling.intervals import widening_factors
+from nearfit.resampling.conformal import Calibration, distance_to_data, tails, validated_reach
+from nearfit.resampling.intervals import WithIntervals, widening_factors
 from nearfit.resampling.protocol import Prediction, Targets
 from nearfit.resampling.sample import Sample
 from nearfit.resampling.widening import widened
 from nearfit.space.locations import Locations
 
-if TYPE_CHECKING:
-    from nearfit.models.result import Result
-
 # The mean of exp(error) is taken over this many equally likely errors.
 _SMEARING = (np.arange(64) + 0.5) / 64
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Predicting(WithIntervals):
+    """What predictions read of a result."""
+
+    model: Model
+    state: Fitted
+
+    @cached_property
+    def reach(self) -> float | None:
+        """The distance from the data beyond which a prediction is flagged as ``outside``."""
+        return validated_reach(self.state.sample)
+
+    @cached_property
+    def spans(self) -> Spans:
+        """What the training rows held of each number, by which new cells are judged."""
+        return spans_of(self.state.sample)
+
+
 def prediction_table(
-    result: "Result",
+    result: Predicting,
     frame: pd.DataFrame,
     predict: Callable[[Targets], Prediction],
     level: float | None,

@@ -19,8 +19,7 @@ from nearfit.models.hypotheses import wald_test
 from nearfit.models.influence import decisive_rows
 from nearfit.models.newdata import read_like
 from nearfit.models.notes import data_notes
-from nearfit.models.prediction import prediction_table
-from nearfit.models.spans import Spans, spans_of
+from nearfit.models.prediction import Predicting, prediction_table
 from nearfit.models.summary import Diagnostics, Impact, Summary
 from nearfit.models.whatif.counterfactual import Counterfactual
 from nearfit.models.whatif.later import reaction_to
@@ -28,8 +27,6 @@ from nearfit.models.whatif.matching import position_of, positions_of
 from nearfit.models.whatif.scenario import Scenario
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.blas import one_blas_thread
-from nearfit.resampling.conformal import validated_reach
-from nearfit.resampling.intervals import WithIntervals
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
 from nearfit.space.recipes import check_choice
@@ -47,7 +44,7 @@ class Text(str):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Displayable, WithIntervals):
+class Result(Displayable, Predicting):
     """A model's specification and what it learned. Tables come as DataFrames.
 
     It comes from :func:`fit` or :func:`load`.
@@ -155,16 +152,6 @@ class Result(Displayable, WithIntervals):
         used = pd.DataFrame(columns, index=self.sample.design.rows)
         source = self.sample.source
         return used.reindex(range(len(source))).set_axis(source.index)
-
-    @cached_property
-    def reach(self) -> float | None:
-        """The distance from the data beyond which a prediction is flagged as ``outside``."""
-        return validated_reach(self.sample)
-
-    @cached_property
-    def spans(self) -> Spans:
-        """What the training rows held of each number, by which new cells are judged."""
-        return spans_of(self.sample)
 
     @one_blas_thread()
     def predict(

@@ -24,7 +24,7 @@ _MOST_PATCHES = 2_000
 
 
 @dataclass(frozen=True, eq=False)
-class Extent:
+class Footprint:
     """Where and when a sample has rows."""
 
     sample: Sample
@@ -105,7 +105,7 @@ def area_folds(sample: Sample) -> list[AwayFold]:
 
 def later_folds(sample: Sample) -> list[AwayFold]:
     """All that follows each of a few origins, predicted from two periods or more before it."""
-    if (times := Extent(sample).times) is None:
+    if (times := Footprint(sample).times) is None:
         return []
     used = _subsample(sample) & np.isfinite(times)
     if len(dates := np.unique(times[used])) < 3:

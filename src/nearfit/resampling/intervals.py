@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats
-from nearfit.resampling.away import Extent
+from nearfit.resampling.away import Footprint
 from nearfit.resampling.conformal import Calibration, calibrate, plain_interval, tails
 from nearfit.resampling.protocol import Learner, Prediction, Predictor, Targets
 from nearfit.resampling.widening import Axis, Widening, learn_widening, widened
@@ -41,8 +41,8 @@ class WithIntervals:
         return {}
 
     @cached_property
-    def _extent(self) -> Extent:
-        return Extent(self.state.sample)
+    def _extent(self) -> Footprint:
+        return Footprint(self.state.sample)
 
     @property
     def _axes(self) -> tuple[Axis, ...]:

@@ -15,7 +15,7 @@ from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.threads import each
 from nearfit.progress import announce, listening
-from nearfit.resampling.away import AwayFold, Extent, area_folds, later_folds
+from nearfit.resampling.away import AwayFold, Footprint, area_folds, later_folds
 from nearfit.resampling.conformal import Calibration, band_edges, plain_interval
 from nearfit.resampling.protocol import Learner, Prediction, Predictor, Targets
 
@@ -134,7 +134,7 @@ def _try_fold(
     kinds: Sequence[Calibration | None],
 ) -> list[_Needs | None]:
     sample, rows = fitted.sample, np.concatenate([fold.test, fold.control])
-    extent, targets = Extent(sample.take(fold.train)), Targets.held_out(sample, rows)
+    extent, targets = Footprint(sample.take(fold.train)), Targets.held_out(sample, rows)
     tested, far = np.arange(len(rows)) < len(fold.test), extent.remoteness(targets)
     # The two widenings add up, so neither may learn from rows that need the other.
     away = far if axis == "remoteness" else extent.horizon(targets) * (far == 0)
