@@ -20,7 +20,7 @@ from nearfit.models.spill.fitted import fit_spill
 from nearfit.models.spill.scales import Linked
 from nearfit.numerics.blas import one_blas_thread
 
-DRAWS, _DRAWS_A_MAP = 60, 15
+DRAWS, _DRAWS_A_MAP = 45, 15
 PLACED = {"coords": ("east", "north"), "crs": "planar"}
 
 

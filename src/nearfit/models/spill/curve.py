@@ -112,7 +112,8 @@ def _out_to(
         effect = spill.part(change, shares[:, steps].sum(axis=1))
         rings.append(Ring(start, float(edges[last]), float(counts[steps].sum()), effect))
     reach = _reach(spill, change, edges, shares.cumsum(axis=1), neighbours)
-    outer = spill.part(change, shares[:, edges > _DIED_OUT * limit].sum(axis=1))
+    beyond = min(int(np.searchsorted(edges, _DIED_OUT * limit)) + 1, len(edges) - 1)
+    outer = spill.part(change, shares[:, beyond:].sum(axis=1))
     lasts = _significant(neighbours) and (reach.estimate > _DIED_OUT * limit or _significant(outer))
     return Curve(spill.own(change), neighbours, spill.total(change), tuple(rings), reach, lasts)
 
