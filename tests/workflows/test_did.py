@@ -162,6 +162,8 @@ def test_chosen_rings_remove_the_bias_of_ignoring_spillovers():
         ({"year": lambda r: r["year"].clip(lower=2001)}, {}, "more than one row"),
         ({"dose": lambda r: r["treated"]}, {"formula": "y ~ dose"}, "sets the treated rows apart"),
         ({}, {"formula": "y ~ treated"}, "take it out of the formula"),
+        ({}, {"formula": "y ~ x + W(treated)"}, "policy moves W"),
+        ({}, {"formula": "y ~ L(y)"}, "policy moves L"),
         ({}, {"rings": "near"}, "distance above zero"),
         ({}, {"errors": "driscoll-kraay"}, "far too small"),
         ({}, {"filter": "spline"}, "no effect on did"),
@@ -170,6 +172,16 @@ def test_chosen_rings_remove_the_bias_of_ignoring_spillovers():
 def test_refusals(rows, change, options, words):
     with pytest.raises(nf.DataError, match=words):
         did(rows.assign(**change), **options)
+
+
+def test_a_missing_year_is_a_gap_whether_numbered_or_dated(rows):
+    rows = rows[rows["year"] != 2005]
+    dated = rows.assign(year=rows["year"].astype(str) + "-07-01")
+    numbered, dated = (did(each, errors="cluster").events for each in (rows, dated))
+    assert list(dated) == list(numbered)
+    assert [e.estimate for e in dated.values()] == pytest.approx(
+        [e.estimate for e in numbered.values()]
+    )
 
 
 def test_the_command(run, tmp_path):

@@ -146,8 +146,8 @@ def _stored(number: float | None, series: pd.Series) -> float:
 
 
 def _parsed_definition(option: str) -> tuple[str, ast.expr]:
-    parts = re.fullmatch(r"\s*`?([^=`<>!]+?)`?\s*=(?!=)(.+)", option, re.DOTALL)
-    if not parts:
+    parts = re.fullmatch(r"\s*`?([^=`<>!]+?)`?\s*=(?!=)(.+)", str(option), re.DOTALL)
+    if not (parts and isinstance(option, str)):
         raise DataError(
             f"`define=` takes NAME=EXPRESSION, like 'rate=cases/people'. Got {option!r}."
         )

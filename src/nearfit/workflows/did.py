@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearfit.data.cells import counted
+from nearfit.data.cells import counted, recorded
+from nearfit.data.formula import parse_formula
 from nearfit.errors import DataError, NoLocationsError
 from nearfit.models.display import Displayable
 from nearfit.models.notes import data_notes
@@ -166,6 +167,14 @@ def _usable(sample: Sample, rollout: Rollout) -> Sample:
             f"{column!r} is the treatment, so take it out of the formula, which holds only the "
             f"outcome and any controls: '{encoder.left.text} ~ 1' is enough."
         )
+    origins = recorded(sample.source, "defined_from", {})
+    for term in parse_formula(encoder.formula).neighbour_terms:
+        read = set(origins.get(term.text, ())) if term.text in encoder.columns else set()
+        if column in read or set(encoder.outcome_columns) <= read:
+            raise DataError(
+                f"The policy moves {term.text}, so as a control it would take part of the effect. "
+                "Take it out of the formula: the rings and the event study show how effects spread."
+            )
     _ = sample.layout  # Repeated rows are refused before any are left out.
     sample = sample.without(np.isnan(rollout.status[sample.design.rows]), f"blank {column}")
     always = rollout.always[sample.design.rows]

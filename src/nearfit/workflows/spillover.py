@@ -1,12 +1,13 @@
 """How much of one term's effect spills over, and how far, without being told the weights."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, cast
 
 import pandas as pd
 
-from nearfit.data.cells import counted
+from nearfit.data.cells import counted, find_column, recorded
+from nearfit.data.formula import parse_formula
+from nearfit.data.neighbour_terms import NeighbourTerm
 from nearfit.errors import DataError, suggestion
 from nearfit.models.base import Model
 from nearfit.models.display import Displayable
@@ -118,14 +119,33 @@ def _column_of(sample: Sample, term: str) -> int:
             f"Its terms are: {', '.join(slopes) or 'none'}."
         )
     column = slopes[term] if term in slopes else named[0]
-    own = "|".join(map(re.escape, variables[column]))
-    for j, name in enumerate(sample.names):
-        if name.startswith(("W(", "ring(")) and (j == column or re.search(rf"\b({own})\b", name)):
+    _refuse_own_neighbours(sample, variables[column])
+    return column
+
+
+def _refuse_own_neighbours(sample: Sample, own: tuple[str, ...]) -> None:
+    """A neighbour term of the same variable would take its share out of the curve."""
+    encoder = sample.design.encoder
+    terms = {term.text: term for term in parse_formula(encoder.formula).neighbour_terms}
+    origins = recorded(sample.source, "defined_from", {})
+
+    def roots(names: tuple[str, ...]) -> set[str]:
+        spelt = [str(find_column(sample.source, name)) for name in names]
+        found = {deep for n in spelt for deep in (n, *(() if n in terms else origins.get(n, ())))}
+        return {name for name in found if name in terms or name not in origins}
+
+    def repeats(term: NeighbourTerm) -> bool:
+        if term.kind == "L" or term.of or not term.columns:
+            return False
+        read = roots(term.columns)
+        return any(roots((name,)) <= read for name in own) or any(map(repeats, term.nested))
+
+    for term in (terms[name] for name in encoder.columns if name in terms):
+        if repeats(term) or (term.text in own and term.kind != "L"):
             raise DataError(
-                f"spillover works out the neighbours' terms itself. Leave {name} out of the "
+                f"spillover works out the neighbours' terms itself. Leave {term.text} out of the "
                 "formula, and name the plain term."
             )
-    return column
 
 
 def _sharing(sample: Sample, column: int) -> list[str]:

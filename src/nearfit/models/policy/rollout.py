@@ -16,6 +16,8 @@ from nearfit.numerics.arrays import Bools, Floats, Ints
 from nearfit.resampling.sample import Sample
 from nearfit.space.locations import Locations
 
+_SHORTEST_MONTH, _MEAN_MONTH = 28, 365.25 / 12
+
 
 @dataclass(frozen=True, eq=False)
 class Rollout:
@@ -115,11 +117,14 @@ def _yes_or_no(series: pd.Series) -> Floats:
 
 
 def _steps(times: Times) -> Floats:
-    """Periods counted from the first. Numbered ones keep their gaps, as of a missing year."""
+    """Periods counted from the first. Regular ones keep their gaps, as of a missing year."""
     known = ~np.isnan(times.values)
     distinct, rank = np.unique(times.values[known], return_inverse=True)
-    steps = (distinct - distinct[0]) / np.diff(distinct).min(initial=np.inf)
-    regular = not times.is_date and np.allclose(steps, steps.round(), 0, 1e-6)
+    gaps = np.diff(distinct)
+    if by_month := times.is_date and gaps.min(initial=np.inf) >= _SHORTEST_MONTH:
+        gaps = np.rint(gaps / _MEAN_MONTH)
+    steps = np.append(0, gaps.cumsum()) / gaps.min(initial=np.inf)
+    regular = (by_month or not times.is_date) and np.allclose(steps, steps.round(), 0, 1e-6)
     found = np.full(len(known), np.nan)
     found[known] = steps.round()[rank] if regular else rank
     return found
