@@ -157,13 +157,14 @@ def fit_spill(
 
 def _scanned(sample: Sample, columns: Columns, means: Means) -> list[int]:
     """Not those that share a variable, whose joint test the choice of a scale would flatter; nor
-    any beside instruments, which say too little of each scale alone."""
+    any beside instruments, which say too little of each scale alone; nor any without distances,
+    where the errors are known too roughly for the test to hold its size."""
     variables = sample.design.encoder.variables_of
     uses = Counter(name for used in variables for name in used)
     asked = {ladder.only for ladder in means.ladders}
     averaged = np.unique(columns.column[columns.scale >= 0]).tolist()
     alone = [j for j in averaged if j in asked or all(uses[name] == 1 for name in variables[j])]
-    return alone if columns.instruments is None else []
+    return alone if columns.instruments is None and sample.has_distances else []
 
 
 def _best_scales(
