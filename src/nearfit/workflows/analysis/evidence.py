@@ -37,6 +37,11 @@ def beside_verdicts(fit: Result, verdicts: Mapping[str, Verdict]) -> list[str]:
     """A reason for wherever the model and the verdicts seem to differ on spillovers."""
     spills, modelled = any(v.spills for v in verdicts.values()), bool(fit.summarised.impacts)
     if spills and not cast(RegressionFit, fit.state).spills_over:
+        if (rules := fit.sample.neighbour_rules) and any(t.kind != "L" for t in rules.terms):
+            return [
+                "This model has only the spillovers that the formula names. The verdicts allow "
+                "for others too, so quote those."
+            ]
         return ["This model has no term for the spillovers that the verdicts find. Quote those."]
     if verdicts and modelled and not spills:
         return [
