@@ -16,7 +16,7 @@ from nearfit.errors import DataError
 from nearfit.report import colours, shapes
 from nearfit.report.describe.pages import describe
 from nearfit.report.figures import Intervals
-from nearfit.report.view import ResultView, Spillover
+from nearfit.report.view import OneChange, ResultView
 from nearfit.stats.inference import Quantity
 from nearfit.workflows.findings import ModelTable
 
@@ -92,7 +92,7 @@ def test_residual_maps_share_a_scale(analysis):
 
 
 def test_the_spillover_map_marks_its_source(lag):
-    (panel,) = drawing(ResultView(lag, spillover=Spillover("INC", 20, 2.0)), "spillover").panels
+    (panel,) = drawing(ResultView(lag, spillover=OneChange("INC", 20, 2.0)), "spillover").panels
     source = panel.shapes.positions == 20
     assert panel.values[source] == pytest.approx(2 * lag.spillover("INC", 20).loc[20])
     assert panel.shapes.polygons[source][0].contains(shapely.Point(panel.marked))
@@ -142,7 +142,7 @@ def test_without_locations_there_are_no_maps(tmp_path):
     weights = f"file:{data_path('columbus.gal')}"
     result = nf.fit("CRIME ~ INC", frame, model="lag", weights=weights)
     assert set(describe(result).figures) == {"impacts", "moran", "qq", "histogram"}
-    view = ResultView(result, spillover=Spillover("INC", 20))
+    view = ResultView(result, spillover=OneChange("INC", 20))
     assert "summed over all other places" in repr(view)
     with pytest.raises(DataError, match="no locations"):
         result.plot("spillover", name="INC", at=20)

@@ -96,7 +96,7 @@ def test_rows_that_weigh_little_count_for_little():
 
 def test_discs_match_the_dense_sums_and_pooled_ones_come_close(monkeypatch):
     frame = stepped(1200)
-    around = discs.Surroundings.of(nf.fit("y ~ a", frame).sample)
+    around = discs.Vicinity.of(nf.fit("y ~ a", frame).sample)
     table = np.column_stack([frame["a"], np.ones(1200)])
     exact = discs.Discs.of(around, 30, 1)
     dense = np.stack([(distances(frame) <= edge) @ table for edge in exact.edges], axis=1)

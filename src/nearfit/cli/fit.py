@@ -51,7 +51,7 @@ def fit(
     """Fit one model."""
     from nearfit.data.write import TABLE_SUFFIXES, with_columns
     from nearfit.report.show import REPORT_SUFFIXES
-    from nearfit.report.view import ResultView, Spillover
+    from nearfit.report.view import OneChange, ResultView
     from nearfit.storage.files import holdings
     from nearfit.workflows import fitting
 
@@ -71,7 +71,7 @@ def fit(
         if orders is not None:
             result.impacts(orders)  # Refused before anything is written.
         if spillover is not None:
-            change = Spillover(*_name_and_place(result, spillover))
+            change = OneChange(*_name_and_place(result, spillover))
             columns["spillover"] = result.spillover(change.name, change.at)
         view = ResultView(result, orders, change)
         written = output and write_rows(with_columns(result.sample.source, columns, prefix), output)

@@ -16,7 +16,7 @@ from nearfit.report.document import Block, Command, Document, Paragraph, Section
 from nearfit.report.records import record
 from nearfit.report.render import html, latex, markdown, terminal
 from nearfit.report.rewording import Reword, reworded
-from nearfit.report.view import ResultView, Spillover
+from nearfit.report.view import OneChange, ResultView
 from nearfit.workflows.findings import Analysis
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def plot(subject: object, figure: str | None = None, **options: Any) -> "Figure"
     if figure == "spillover" and result is not None and options:
         if not {"name", "at"} <= set(options) <= {"name", "at", "change"}:
             raise DataError("The spillover map takes name= and at=, and optionally change=.")
-        _, spillover_map = describe_spillover(result, Spillover(**options))
+        _, spillover_map = describe_spillover(result, OneChange(**options))
         return draw(spillover_map)
     document = describe(subject)
     known = document.figures

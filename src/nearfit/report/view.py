@@ -8,7 +8,7 @@ from nearfit.models.result import Result
 
 
 @dataclass(frozen=True)
-class Spillover:
+class OneChange:
     """A change of ``change`` in the term or variable ``name``, at the place or places ``at``."""
 
     name: str
@@ -22,7 +22,7 @@ class ResultView(Displayable):
 
     result: Result
     orders: int | None = None
-    spillover: Spillover | None = None
+    spillover: OneChange | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from nearfit.models.notes import data_notes
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.regression.settings import Regression
-from nearfit.models.spill.curve import Curve, fit_curve
+from nearfit.models.spill.curve import SpillCurve, fit_curve
 from nearfit.models.spill.sources import by_period, with_unfitted
 from nearfit.numerics.blas import one_blas_thread
 from nearfit.progress import announce
@@ -27,7 +27,7 @@ _PLAIN = ("ols", "panel", "poisson", "negbin", "binomial")
 
 
 @dataclass(frozen=True, repr=False)
-class Spillover(Displayable, Curve):
+class Spillover(Displayable, SpillCurve):
     """A term's ``own`` effect, its ``neighbours``', their ``total``, the ``curve`` and its
     ``reach``. Distances are in the CRS's unit, or in metres for degrees."""
 
@@ -155,7 +155,7 @@ def _sharing(sample: Sample, column: int) -> list[str]:
     return [name for j, name in enumerate(sample.names) if j != column and own & {*variables[j]}]
 
 
-def _notes(sample: Sample, term: str, curve: Curve) -> list[str]:
+def _notes(sample: Sample, term: str, curve: SpillCurve) -> list[str]:
     notes = []
     if unfitted := with_unfitted(sample).n - sample.n:
         notes.append(

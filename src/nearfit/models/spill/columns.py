@@ -43,7 +43,7 @@ class Means:
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class AveragedColumns:
     """Column i of ``values`` is the formula's ``column[i]`` at ``scale[i]``, which is -1 for a
     row's own value. ``prior[i]`` is that scale's relative chance."""
 
@@ -54,7 +54,7 @@ class Columns:
     prior: Floats
 
     @classmethod
-    def of(cls, fit: Point, means: Means, averaged: Sequence[int]) -> "Columns":
+    def of(cls, fit: Point, means: Means, averaged: Sequence[int]) -> "AveragedColumns":
         sample, problem = fit.sample, fit.problem
         own = [j for j in problem.estimated if j < len(sample.names)]
         scales = [scale for ladder in means.ladders for scale in ladder.scales]
@@ -85,18 +85,18 @@ class Columns:
             parts += [means.at_each(j, each)[:, standing[means.offered(j)]] for each in outside]
         return replace(found, instruments=np.hstack(parts))
 
-    def _independent(self, fit: Point, turns: Ints) -> "Columns":
+    def _independent(self, fit: Point, turns: Ints) -> "AveragedColumns":
         """Without the means that add nothing to those whose turn comes earlier."""
         own, nearby = np.flatnonzero(self.scale < 0), np.flatnonzero(self.scale >= 0)
         nearby = nearby[np.argsort(turns[nearby], kind="stable")]
         new = fit.problem.independent(self.values[:, own], self.values[:, nearby])
         kept = np.append(own, nearby[new])
         values = self.values[:, kept]
-        return Columns(values, None, self.column[kept], self.scale[kept], self.prior[kept])
+        return AveragedColumns(values, None, self.column[kept], self.scale[kept], self.prior[kept])
 
     def favouring(
         self, fit: Point, means: Means, best: Mapping[int, Best], odds: Mapping[int, float]
-    ) -> "Columns":
+    ) -> "AveragedColumns":
         """With some columns at their ``best`` scales too, which the prior gives such ``odds``
         against all their other scales together."""
         spare = fit.sample.n - fit.problem.absorbed - len(self.column)
@@ -110,4 +110,4 @@ class Columns:
             )
         values, column, scale, prior = (np.hstack(each) for each in zip(*parts, strict=True))
         turns = np.append(self.scale, np.full(len(scale) - len(self.scale), -1))
-        return Columns(values, None, column, scale, prior)._independent(fit, turns)
+        return AveragedColumns(values, None, column, scale, prior)._independent(fit, turns)

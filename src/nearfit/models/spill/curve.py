@@ -7,7 +7,7 @@ import numpy as np
 from nearfit.errors import DataError
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import screened_columns
-from nearfit.models.spill.discs import Discs, Surroundings, round_distances
+from nearfit.models.spill.discs import Discs, Vicinity, round_distances
 from nearfit.models.spill.fitted import SpillFit, fit_spill
 from nearfit.models.spill.scales import nested_scales
 from nearfit.numerics.arrays import Floats
@@ -33,7 +33,7 @@ class Ring:
 
 
 @dataclass(frozen=True)
-class Curve:
+class SpillCurve:
     """The rings' effects sum to the ``neighbours``'. ``reach`` is the distance within which 90% of
     that lies. Unless a spillover is shown, its interval is the whole distance searched."""
 
@@ -58,9 +58,9 @@ def _significant(effect: Quantity) -> bool:
     return effect.p is not None and effect.p < 1 - LEVEL
 
 
-def fit_curve(fit: Point, column: int, within: float | None = None) -> Curve:
+def fit_curve(fit: Point, column: int, within: float | None = None) -> SpillCurve:
     """Out to the distance ``within``; or else ever farther, until the effect has died out."""
-    around = Surroundings.of(fit.sample)
+    around = Vicinity.of(fit.sample)
     if within is not None:
         return _out_to(fit, column, around, within, _places_within(around, within))
 
@@ -79,7 +79,7 @@ def fit_curve(fit: Point, column: int, within: float | None = None) -> Curve:
     return curve
 
 
-def _places_within(around: Surroundings, within: float) -> float:
+def _places_within(around: Vicinity, within: float) -> float:
     count = float(around.counts(np.array([within]))[0])
     if not 1 <= count <= 0.6 * around.places:
         low, high = (length_text(around.radius(k), around.sample.locations) for k in (3, np.inf))
@@ -92,8 +92,8 @@ def _places_within(around: Surroundings, within: float) -> float:
 
 
 def _out_to(
-    fit: Point, column: int, around: Surroundings, limit: float, most: float = np.inf
-) -> Curve:
+    fit: Point, column: int, around: Vicinity, limit: float, most: float = np.inf
+) -> SpillCurve:
     sample, change = fit.sample, np.eye(len(fit.sample.names))[column]
     discs = Discs.of(around, limit, column)
     ladders = [*nested_scales(sample, most), discs]
@@ -115,7 +115,9 @@ def _out_to(
     beyond = min(int(np.searchsorted(edges, _DIED_OUT * limit)) + 1, len(edges) - 1)
     outer = spill.part(change, shares[:, beyond:].sum(axis=1))
     lasts = _significant(neighbours) and (reach.estimate > _DIED_OUT * limit or _significant(outer))
-    return Curve(spill.own(change), neighbours, spill.total(change), tuple(rings), reach, lasts)
+    return SpillCurve(
+        spill.own(change), neighbours, spill.total(change), tuple(rings), reach, lasts
+    )
 
 
 def _ring_ends(edges: Floats, counts: Floats) -> list[int]:

@@ -39,7 +39,7 @@ def _codes(values: Floats) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class Surroundings:
+class Vicinity:
     """The ``points`` of the input's ``rows`` that can be neighbours, with each period of a panel
     on a plane of its own. Fitted rows stand ``at`` some of them, and ``selves`` numbers the rows
     that are one unit in one place, which are not each other's neighbours."""
@@ -52,7 +52,7 @@ class Surroundings:
     places: int  # in a period
 
     @classmethod
-    def of(cls, sample: Sample) -> "Surroundings":
+    def of(cls, sample: Sample) -> "Vicinity":
         sources = with_unfitted(sample)
         points, periods = sources.locations.points, 1
         if sample.setting.panel:
@@ -92,14 +92,14 @@ class Discs(Ladder):
     """Step s is the ring that ends at ``edges[s]``, within which lie about ``sizes[s]`` places."""
 
     scales: tuple[Scale, ...]
-    around: Surroundings
+    around: Vicinity
     edges: Floats
     sizes: Floats
     only: int | None = None
     _known: Memo[Floats] = field(default_factory=lambda: Memo(2))
 
     @classmethod
-    def of(cls, around: Surroundings, limit: float, column: int) -> "Discs":
+    def of(cls, around: Vicinity, limit: float, column: int) -> "Discs":
         """The standing scales end at the ``limit``. Others scout up to twice as far, since a
         spillover with a sharp edge shows only in a mean that ends near that edge."""
         nearest = min(max(around.radius(1), limit / 100), limit / 2)

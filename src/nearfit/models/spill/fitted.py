@@ -12,7 +12,7 @@ from nearfit.models.regression.filters.smoothing import PenalisedSpace
 from nearfit.models.regression.gaussian import require_residual_variation
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import screened_columns
-from nearfit.models.spill.columns import Columns, Means
+from nearfit.models.spill.columns import AveragedColumns, Means
 from nearfit.models.spill.prior import prior_variance, shapes
 from nearfit.models.spill.scales import Ladder, nested_scales
 from nearfit.models.spill.scan import Best, Scan
@@ -133,7 +133,9 @@ def fit_spill(
     """
     sample, absorbed = fit.sample, fit.problem.absorbed
     means = Means.of(fit, list(nested_scales(sample) if scales is None else scales))
-    columns = Columns.of(fit, means, screened_columns(sample) if averaged is None else averaged)
+    columns = AveragedColumns.of(
+        fit, means, screened_columns(sample) if averaged is None else averaged
+    )
     working = Working.of(fit, columns.values, columns.instruments)
     require_residual_variation(sample, working.residuals @ working.residuals, working.y)
     whitener = fit_whitener(sample, working.space.Q, working.residuals, working.roots)
@@ -155,7 +157,7 @@ def fit_spill(
     return SpillFit(names, columns.column, columns.scale, shaped, free, scans)
 
 
-def _scanned(sample: Sample, columns: Columns, means: Means) -> list[int]:
+def _scanned(sample: Sample, columns: AveragedColumns, means: Means) -> list[int]:
     """Not those that share a variable, whose joint test the choice of a scale would flatter; nor
     any beside instruments, which say too little of each scale alone; nor any without distances,
     where the errors are known too roughly for the test to hold its size."""
@@ -168,7 +170,7 @@ def _scanned(sample: Sample, columns: Columns, means: Means) -> list[int]:
 
 
 def _best_scales(
-    working: Working, columns: Columns, means: Means, scanned: Sequence[int]
+    working: Working, columns: AveragedColumns, means: Means, scanned: Sequence[int]
 ) -> dict[int, Best]:
     found, sigma = {}, float(working.residuals.std())
     for j in scanned:
@@ -180,7 +182,7 @@ def _best_scales(
     return found
 
 
-def _apart(working: Working, columns: Columns, means: Means, j: int) -> Floats:
+def _apart(working: Working, columns: AveragedColumns, means: Means, j: int) -> Floats:
     """What the other averaged columns leave of column j. The column itself would take the credit
     for a correlated term's spillover, at any scale that the standing ones do not quite match."""
     own = np.flatnonzero(columns.scale < 0)
@@ -224,7 +226,7 @@ def _scans(
 
 
 def _estimate(
-    working: Working, columns: Columns, units: Floats, absorbed: int, shaped: bool
+    working: Working, columns: AveragedColumns, units: Floats, absorbed: int, shaped: bool
 ) -> Estimate:
     """Least squares; if ``shaped``, under the prior, whose variance is part of the estimate's."""
     n, count = working.X.shape

@@ -14,7 +14,7 @@ from nearfit.report.describe.residuals import comparable_residuals
 from nearfit.report.document import Figure, Paragraph
 from nearfit.report.figures import Drawing, Map
 from nearfit.report.shapes import MAX_POINTS, MAX_POLYGONS, Shapes, shapes_of, thinned
-from nearfit.report.view import Spillover
+from nearfit.report.view import OneChange
 from nearfit.report.wording import number
 from nearfit.resampling.sample import Sample
 from nearfit.stats.rates import rate_base, standardised_rates
@@ -112,7 +112,7 @@ class Atlas:
         )
 
 
-def describe_spillover(result: Result, spillover: Spillover) -> tuple[Paragraph, Figure]:
+def describe_spillover(result: Result, spillover: OneChange) -> tuple[Paragraph, Figure]:
     """The spillover in a sentence, and its map."""
     response = result.spillover(spillover.name, spillover.at, spillover.change).to_numpy()
     sample, sources = result.sample, positions_of(result.sample, spillover.at)
