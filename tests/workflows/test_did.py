@@ -174,6 +174,13 @@ def test_refusals(rows, change, options, words):
         did(rows.assign(**change), **options)
 
 
+def test_a_blank_location_leaves_the_rings_as_they_are(rows):
+    last = rows.index[rows["treated"] == 0][-1]
+    blank = rows.assign(east=rows["east"].mask(rows.index == last))
+    found, expected = (did(each, errors="cluster") for each in (blank, rows.drop(last)))
+    assert figures(found) == pytest.approx(figures(expected))
+
+
 def test_a_missing_year_is_a_gap_whether_numbered_or_dated(rows):
     rows = rows[rows["year"] != 2005]
     dated = rows.assign(year=rows["year"].astype(str) + "-07-01")

@@ -159,7 +159,8 @@ class Locations:
     @cached_property
     def resolution(self) -> float:
         """The difference in distance that rounding of the coordinates can explain."""
-        return 64 * float(np.finfo(float).eps * np.abs(self.points).max(initial=0))
+        sizes = np.abs(self.points)
+        return 64 * float(np.finfo(float).eps * sizes.max(initial=0, where=np.isfinite(sizes)))
 
     @cached_property
     def flat(self) -> Floats:
