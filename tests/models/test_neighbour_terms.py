@@ -240,6 +240,7 @@ def test_faulty_terms_are_refused_by_fit_and_check(formula, cause):
 def test_a_verdict_counts_the_formulas_own_neighbour_term():
     analysis = nf.analyze("y ~ x + W(x)", points(300, blank=0.3), **PLACED)
     found = analysis.to_dict()["verdicts"]["x"]
+    assert list(analysis.verdicts) == ["x"]
     assert "only the spillovers that the formula names" in " ".join(str(analysis).split())
     assert found["spills"]
     assert found["total"]["low"] < 2 < found["total"]["high"]

@@ -89,6 +89,8 @@ def give_verdicts(plain: Result, recommended: Result) -> list[dict[str, Verdict]
         change, nearby = (part.mean(0) @ axes[each.columns] for part in (each.own, each.nearby()))
         if each.through and np.count_nonzero(change) == 1:  # One term, beside its W or rings.
             carried[np.flatnonzero(change)] = nearby / change.sum()
+            # Beside the variable's other scales, such a term's own slope would say nothing.
+            slopes = [j for j in slopes if names[j] not in each.through]
         elif change.any() or not each.through:
             terms = (names[j] for j in each.columns)
             wholes[each.name] = judge(change, nearby, effects.get(each.name), *terms)
