@@ -84,6 +84,15 @@ _REGRESSION = {
     "generalised": _estimator(
         "estimators.generalised:GeneralisedFit", "penalty theta absorbed_levels"
     ),
+    "least-squares-regimes": _estimator(
+        "regimes.gaussian:LeastSquaresByRegime", "penalty variances"
+    ),
+    "likelihood-regimes": _estimator(
+        "regimes.gaussian:LikelihoodByRegime", "loglik null_loglik approximation variances"
+    ),
+    "generalised-regimes": _estimator(
+        "regimes.counts:GeneralisedByRegime", "penalty theta absorbed_levels thetas"
+    ),
     "penalised": _estimator(
         "penalised.fitted:PenalisedFit", "strength strengths rmse relaxed approximation"
     ),
@@ -144,6 +153,10 @@ _LOCAL = {
         "models.local.gwr.models:GWRFit",
         "sample kernel adaptive criterion bandwidths errors",
         added={"errors": "classical"},
+    ),
+    "count-gwr": Part(
+        "models.local.gwr.counts:CountGWRFit",
+        "sample kernel adaptive criterion bandwidths errors family exposure trials",
     ),
     "mgwr": Part(
         "models.local.gwr.models:MGWRFit",

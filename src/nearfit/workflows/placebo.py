@@ -95,6 +95,8 @@ def placebo(
         raise DataError(f"draws must be from {FEWEST_DRAWS} to {MOST_DRAWS:,}, not {draws}.")
     (chosen,), sample = prepare(formula, data, [model], options)
     column = _column_of(sample, term)
+    if isinstance(chosen, Regression) and chosen.by:
+        raise DataError("A placebo tests one coefficient. Use `where=` in place of `by=`.")
     if isinstance(chosen, Regression) and endogenous_columns(chosen, sample)[column]:
         raise DataError(
             f"{term} is endogenous, and its instruments would not move a placebo, which would "

@@ -102,7 +102,7 @@ def _plain(model: Model) -> Regression:
             f"spillover adds the spatial terms itself, so it takes no {model.name} model. "
             f"Use one of {', '.join(_PLAIN)}."
         )
-    for setting in ("lagged", "penalty", "filter"):
+    for setting in ("lagged", "penalty", "filter", "by"):
         if getattr(model, setting, None) not in (None, (), "none"):
             raise DataError(f"spillover chooses its own terms. Leave out `{setting}=`.")
     return model

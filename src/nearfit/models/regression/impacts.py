@@ -13,7 +13,7 @@ from nearfit.models.changes import Slopes, whole_slopes
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.regressors import slope_columns
 from nearfit.models.summary import Impact
-from nearfit.numerics.arrays import Floats
+from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.sparse.signs import probe_blocks
 from nearfit.stats.inference import Quantity
 
@@ -25,6 +25,15 @@ def by_term(fit: Point) -> dict[str, Impact]:
     reach, names = _average_reach(fit)[..., None], fit.regressors.own
     own, outside = np.ones(2), _from_bystanders(fit)[..., None]
     return {names[j]: _impact(fit, [j], own, reach, outside) for j in slope_columns(names)}
+
+
+def from_rows(fit: Point, column: int, rows: Bools) -> Impact:
+    """The impacts of a change in a column, averaged over the ``rows`` in which it starts."""
+    reach = _average_reach(fit)
+    if fit.spills_over:
+        local = fit.multiplier.local(fit.residuals)
+        reach = reach + local[..., rows].mean(axis=-1) - local.mean(axis=-1)
+    return _impact(fit, [column], np.ones(2), reach[..., None], _from_bystanders(fit)[..., None])
 
 
 def by_order(fit: Point, orders: int) -> dict[tuple[str, str], Impact]:

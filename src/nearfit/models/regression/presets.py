@@ -21,6 +21,7 @@ from nearfit.models.regression.matrices import LagMatrix
 from nearfit.models.regression.penalised.fitted import PenalisedFit
 from nearfit.models.regression.penalised.settings import Penalisable
 from nearfit.models.regression.problem import Problem, without_uninformative
+from nearfit.models.regression.regimes.choice import fit_regimes
 from nearfit.models.regression.settings import PanelEffects, Regression
 from nearfit.resampling.sample import Sample
 from nearfit.space.graph import Graph
@@ -32,6 +33,8 @@ _MOST_INSTRUMENT_LAGS = 4
 class _Preset(Regression):
     def fit(self, sample: Sample) -> RegressionFit:
         """The fit holds the kind of errors by name, so a later default cannot change it."""
+        if self.by:
+            return fit_regimes(replace(self, errors=self.chosen_errors or "calibrated"), sample)
         if sample.design.encoder.endogenous and not self.takes_instruments:
             raise DataError(
                 f"A {self.name} model takes no instruments. Use ols, slx or panel; or lag-iv, "

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from nearfit.data.cells import counted, find_column
+from nearfit.data.cells import as_numbers, counted, find_column
 from nearfit.data.checks import require_full_rank
 from nearfit.errors import DataError
 from nearfit.models.regression.contrasts import Contrasts
@@ -124,6 +125,14 @@ class Problem:
     @cached_property
     def weights(self) -> Floats | None:
         return read_case_weights(self.sample, self.model.case_weights)
+
+    def weights_of(self, frame: pd.DataFrame) -> Floats:
+        """A new row that states no positive weight is taken to be as variable as the average."""
+        known, column = self.weights, self.model.case_weights
+        if known is None or column not in frame.columns:
+            return np.full(len(frame), 1.0 if known is None else 1 / np.mean(1 / known))
+        stated = as_numbers(frame[column])
+        return np.where(np.isfinite(stated) & (stated > 0), stated, 1 / np.mean(1 / known))
 
     @cached_property
     def roots(self) -> Floats | None:

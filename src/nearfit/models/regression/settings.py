@@ -76,6 +76,7 @@ class Regression(Axes, Model):
     max_correlation : the average correlation between places that ``scpc`` allows.
     small_sample : whether robust, clustered and Conley's variances get a small-sample factor.
     case_weights : a column of positive weights w, with Var(e_i) = sigma2 / w_i.
+    by : a column of regimes, each with its own coefficients and variance.
     lag_intercept : whether a model with Wy or WX gets the term W1 when the row sums vary.
     """
 
@@ -91,6 +92,7 @@ class Regression(Axes, Model):
     max_correlation: float | None = None
     small_sample: bool | None = None
     case_weights: str | None = None
+    by: str | None = None
     lag_intercept: bool = True
 
     def __post_init__(self) -> None:
@@ -140,6 +142,6 @@ class Regression(Axes, Model):
         return self.lag_intercept and (self.has_rho or self.lagged_terms != ())
 
     def columns(self) -> tuple[str, ...]:
-        named = self.case_weights, self.exposure, self.trials, self.population
+        named = self.case_weights, self.by, self.exposure, self.trials, self.population
         of_lags = (name for lag in self.lags for name in lag.columns)
         return (*filter(None, named), *(self.cluster or ()), *self.instruments, *of_lags)

@@ -54,6 +54,8 @@ READINGS = {
     "weak_instruments": Reading("Effective F", "instruments that are not weak"),
     "anderson_rubin": Reading("Anderson-Rubin", "an effect, however weak the instruments"),
     "overidentification": Reading("Overidentification", "invalid instruments or a missing term"),
+    "chow": Reading("Chow", "a difference between regimes"),
+    "chow_slopes": Reading("Chow, all slopes", "a difference between regimes"),
     "serial": Reading("Serial correlation", "errors that persist within a unit"),
     "lm_residual": Reading("LM residual", f"{_ERROR} left after the lag"),
 }

@@ -8,6 +8,7 @@ from nearfit.report.document import Section
 
 # The modules here whose ``sections`` follow from keys of the summary's details, in order.
 _BY_DETAILS: dict[str, set[str]] = {
+    "regimes": {"regimes"},
     "instruments": {"anderson_rubin"},
     "penalised": {"penalty"},
     "counts": {"rate_ratios", "odds_ratios", "added_events", "filter"},

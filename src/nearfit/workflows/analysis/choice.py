@@ -29,6 +29,8 @@ def choose_kind(formula: str, data: Any, given: Mapping[str, Any]) -> Kind:
     family = options.pop("family", None) or "gaussian"
     if family not in ("gaussian", *get_args(FamilyName)):
         raise DataError(f"family must be gaussian, poisson, negbin or binomial, not {family!r}.")
+    if options.get("by"):
+        raise DataError("analyze gives each term one verdict. For regimes, use fit or table.")
     for key in ("penalty", "filter"):
         if options.get(key):
             raise DataError(f"analyze rests on tests, which a {key} rules out. Use fit or compare.")

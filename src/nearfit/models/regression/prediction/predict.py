@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from nearfit.data import cells
 from nearfit.errors import DataError
 from nearfit.models.regression.point import Point
 from nearfit.models.regression.prediction.bystanders import wide_lags
@@ -111,12 +110,7 @@ class NewRows:
 
     @property
     def weights(self) -> Floats:
-        """A new row that states no positive weight is taken to be as variable as the average."""
-        known, column = self.fit.problem.weights, self.fit.model.case_weights
-        if known is None or column not in self.targets.frame.columns:
-            return np.full(len(self.X), 1.0 if known is None else 1 / np.mean(1 / known))
-        stated = cells.as_numbers(self.targets.frame[column])
-        return np.where(np.isfinite(stated) & (stated > 0), stated, 1 / np.mean(1 / known))
+        return self.fit.problem.weights_of(self.targets.frame)
 
     @property
     def effects_variance(self) -> Floats | float:

@@ -1,0 +1,1 @@
+"""Regressions whose coefficients and variance differ between the regimes of a column."""
