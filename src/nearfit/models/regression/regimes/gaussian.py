@@ -82,7 +82,8 @@ class LinearRegimeFit(RegimeFit):
 
     @classmethod
     def _promoted(cls, fit: RegressionFit, **changes: Any) -> Self:
-        assert isinstance(problem := fit.problem, RegimeProblem)
+        problem = fit.problem
+        assert isinstance(problem, RegimeProblem)
         own = {field.name: getattr(fit, field.name) for field in fields(fit)} | changes
         found = cls(**own, variances=problem.variances)
         return found.knowing(problem=problem, regimes=problem.regimes)
