@@ -139,7 +139,7 @@ def test_integers_do_not_overflow(frame):
         ("y ~ x/100", r"I\(x/100\)"),
         ("y ~ C(kind, contr.helmert)", "contr.sum"),
         ("y ~ x +", "Cannot read"),
-        ("y ~ x + (1 | kind)", "random intercept"),
+        ("y ~ x + (z | kind)", "random intercept"),
         ("y ~ x | kind | side", "in that order"),
         ("y ~ x | z ~ year | kind", "in that order"),
         ("y ~ x | (z ~ year)", "no brackets"),

@@ -70,7 +70,7 @@ def build_design(
     factors = {v for v in (*predictors, *excluded) if roles.is_factor(v, scope)}
     _refuse_identifiers(factors, scope)
     values = _evaluate(variables, factors, scope)
-    categories = {v: categorise(v, scope) for v in variables_in(parsed.effects)}
+    categories = {v: categorise(v, scope) for v in variables_in(parsed.effects + parsed.random)}
 
     essential = (parsed.outcome, *parsed.offsets, *excluded) if keep_blank_predictors else variables
     lacking = gaps(scope, {variable: values[variable] for variable in essential})
@@ -117,6 +117,7 @@ def build_design(
         tuple(grouping for grouping, _ in grouped),
         tuple(map(name_of, parsed.endogenous)),
         tuple(dict.fromkeys(spellings[name] for v in excluded for name in v.columns)),
+        tuple(learn_grouping(term, categories, spellings)[0] for term in parsed.random),
     )
     if not (fold or wide):
         checks.require_enough_rows(rows.size, encoder.names)

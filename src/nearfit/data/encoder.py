@@ -72,6 +72,7 @@ class Encoder:
     effects: tuple[Grouping, ...] = ()
     endogenous: tuple[str, ...] = ()
     instrument_columns: tuple[str, ...] = ()
+    random: tuple[Grouping, ...] = ()  # the groups of each random intercept
 
     def _scope(self, frame: pd.DataFrame) -> Scope:
         return Scope(frame, dict(self.moments), set(self.dates), fitted=True)
@@ -102,11 +103,15 @@ class Encoder:
     @property
     def columns(self) -> tuple[str, ...]:
         """The data columns that new rows need: those of the terms, offsets and effects."""
-        return self._columns_of(*self.bases, *self.offsets, *self._absorbed)
+        return self._columns_of(*self.bases, *self.offsets, *self._absorbed, *self._drawn)
 
     @property
     def _absorbed(self) -> tuple[Variable, ...]:
         return variables_in(effect.variables for effect in self.effects)
+
+    @property
+    def _drawn(self) -> tuple[Variable, ...]:
+        return variables_in(effect.variables for effect in self.random)
 
     @property
     def numeric_columns(self) -> tuple[str, ...]:
@@ -168,6 +173,13 @@ class Encoder:
         categories = {variable: categorise(variable, scope) for variable in self._absorbed}
         return tuple(effect.find(categories)[0] for effect in self.effects)
 
+    def random_groups(self, frame: pd.DataFrame) -> tuple[Ints, ...]:
+        """The same for the ``random`` intercepts, where a later period is unseen like any other."""
+        scope = self._scope(frame)
+        categories = {variable: categorise(variable, scope) for variable in self._drawn}
+        found = (effect.find(categories) for effect in self.random)
+        return tuple(np.where(unseen, -1, codes) for codes, unseen in found)
+
     def assemble(self, values: Values, n: int) -> Encoded:
         """The matrix of ``n`` rows from each variable's values."""
         flags: dict[str, Bools] = {}
@@ -221,6 +233,7 @@ class Encoder:
             "effects": [effect.to_state() for effect in self.effects],
             "endogenous": list(self.endogenous),
             "instrument_columns": list(self.instrument_columns),
+            **({"random": [effect.to_state() for effect in self.random]} if self.random else {}),
         }
 
     @classmethod
@@ -245,6 +258,7 @@ class Encoder:
                 tuple(Grouping.from_state(each, spellings) for each in state["effects"]),
                 tuple(map(str, state["endogenous"])),
                 tuple(map(str, state["instrument_columns"])),
+                tuple(Grouping.from_state(each, spellings) for each in state.get("random", ())),
             )
             if encoder._is_consistent():
                 return encoder
@@ -255,7 +269,7 @@ class Encoder:
         raise DataError("The saved formula is damaged. Fit and save the model again.")
 
     def _is_consistent(self) -> bool:
-        variables = (self.left, *self.bases, *self.offsets, *self._absorbed)
+        variables = (self.left, *self.bases, *self.offsets, *self._absorbed, *self._drawn)
         nodes = [node for variable in variables for node in ast.walk(variable.expression)]
         learning = {syntax.spelt(n) for n in nodes if syntax.function_of(n) in ("center", "scale")}
         return (

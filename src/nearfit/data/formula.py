@@ -84,6 +84,7 @@ class Formula:
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
     nestings: tuple[Nesting, ...] = field(default=(), compare=False)
+    random: tuple[Term, ...] = ()  # the groups of each random intercept
 
     @property
     def exogenous(self) -> tuple[Term, ...]:
@@ -94,7 +95,7 @@ class Formula:
     def variables(self) -> tuple[Variable, ...]:
         """Every variable of every part, once."""
         terms = ((self.outcome,), *self.terms, self.offsets, *self.effects, *self.instruments)
-        return variables_in(terms)
+        return variables_in((*terms, *self.random))
 
     @property
     def neighbour_terms(self) -> tuple[NeighbourTerm, ...]:
@@ -105,6 +106,7 @@ class Formula:
         """A text that parses to this formula, and names each term."""
         named = [*map(text_of, filter(None, self.exogenous)), *(v.text for v in self.offsets)]
         terms = " + ".join(named or ["1"] if () in self.terms else ["0", *named])
+        terms += "".join(f" + (1 | {text_of(term)})" for term in self.random)
         rest = (self.effects, self.endogenous, self.instruments)
         sums = (" + ".join(map(text_of, part)) for part in rest)
         return parts.Parts(self.outcome.text, terms, *sums).joined()
@@ -177,7 +179,9 @@ def read_formula(text: str, dot: Dot | None) -> Formula:
     syntax.mask(text)  # for its limit on the whole length
     split, outcome = parts.split(text), parse_outcome(text)
     main, rest = _Expander(dot), _Expander(None)
-    terms = main.read(split.terms)
+    fixed, groups = parts.random_intercepts(split.terms)
+    terms = main.read(fixed)
+    random = {frozenset(term): term for each in groups for term in _effects(each, "random effects")}
     offsets = [term for term in terms if any(part.wrapper == "offset" for part in term)]
     if any(len(term) > 1 for term in offsets):
         raise DataError("An offset(...) cannot be part of an interaction. Add it with +.")
@@ -190,7 +194,8 @@ def read_formula(text: str, dot: Dot | None) -> Formula:
         raise DataError(f"The formula has no terms. For a mean alone write '{outcome.text} ~ 1'.")
     nestings = (*main.nestings, *rest.nestings)
     offset = tuple(term[0] for term in offsets)
-    return Formula(outcome, tuple(kept), offset, effects, endogenous, instruments, nestings)
+    others = effects, endogenous, instruments, nestings, tuple(random.values())
+    return Formula(outcome, tuple(kept), offset, *others)
 
 
 def _listed(expander: "_Expander", text: str, what: str) -> tuple[Term, ...]:
@@ -203,14 +208,14 @@ def _listed(expander: "_Expander", text: str, what: str) -> tuple[Term, ...]:
     return terms
 
 
-def _effects(text: str) -> tuple[Term, ...]:
+def _effects(text: str, what: str = "absorbed effects") -> tuple[Term, ...]:
     if slopes := re.search(r"\w+\[+\w[^]]*\]+", re.sub(r"`[^`]*`", "_", text)):
         raise DataError(
             f"Varying slopes such as {slopes[0]} cannot be absorbed. Write C(g):x before the |."
         )
     expander = _Expander(None)
     text = "" if text in ("0", "1") else parts.with_sign_replaced(text, "^", ":")
-    terms = _listed(expander, text, "absorbed effects")
+    terms = _listed(expander, text, what)
     for variable in variables_in(terms):
         if variable.wrapper not in (None, "C"):
             raise DataError(f"{variable.text} has no categories to absorb. Put it before the |.")

@@ -63,26 +63,55 @@ def with_sign_replaced(text: str, old: str, new: str) -> str:
 
 def split(text: str) -> Parts:
     """Cut a formula at each ``~`` and ``|`` that is outside brackets and quotes."""
-    found = [each for each in signs(text) if each[1] in "~|"]
-    bracketed = {sign for _, sign, in_brackets in found if in_brackets}
-    if bracketed == {"|"}:
-        raise DataError(
-            "A | in brackets, as in the random intercept (1 | g), is not supported. To absorb "
-            "the effects of g write 'y ~ x | g'. A condition goes inside I(...)."
-        )
+    every = [each for each in signs(text) if each[1] in "~|"]
+    found = [each for each in every if not each[2]]
     cuts = [position for position, _, _ in found]
     pieces = [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
     names = _PARTS_BY_SEPARATORS.get("".join(sign for _, sign, _ in found))
-    if names is None or bracketed or not all(pieces):
+    start, end = [*cuts, len(text), len(text)][:2]  # Of the terms, which may hold (1 | g).
+    stray = any(inside and not (sign == "|" and start < at < end) for at, sign, inside in every)
+    if names is None or stray or not all(pieces):
         shape = (
             "'outcome ~ x | effects | endogenous ~ instruments', in that order and with no "
             "brackets around a part. The effects or the instruments may be left out, and 1 "
             "stands for no x"
-            if any(sign == "|" for _, sign, _ in found)
+            if any(sign == "|" for _, sign, _ in every)
             else "'outcome ~ x1 + x2', with one ~"
         )
         raise DataError(f"A formula reads {shape}. Got {text[:200]!r}.")
     return Parts(**dict(zip(names, pieces, strict=True)))
+
+
+def random_intercepts(terms: str) -> tuple[str, list[str]]:
+    """The terms without any ``+ (1 | groups)``, and the text of each one's groups."""
+    groups = []
+    while bar := next((at for at, sign, _ in signs(terms) if sign == "|"), None):
+        depths = list(_depths(terms))
+        end = next((at for at, depth in depths if at > bar and not depth), None)
+        opening = re.search(r"(^|\+)\s*\(\s*1\s*$", terms[:bar])
+        if not (
+            opening
+            and end
+            and [depth for at, depth in depths if at <= bar][-1] == 1
+            and re.match(r"\s*($|[+-])", terms[end:])
+            and terms[bar + 1 : end - 1].strip() not in ("", "0", "1")
+            and all(sign != "|" for _, sign, _ in signs(terms[bar + 1 : end - 1]))
+        ):
+            raise DataError(
+                "A | in brackets is a random intercept, added as in 'y ~ x + (1 | g)'. Random "
+                "slopes are not supported, and a condition goes inside I(...)."
+            )
+        groups.append(terms[bar + 1 : end - 1].strip())
+        terms = (terms[: opening.start()] or "1") + terms[end:]
+    return terms, groups
+
+
+def _depths(text: str) -> Iterator[tuple[int, int]]:
+    """The position after each bracket outside quotes, and how many are open there."""
+    depth = 0
+    for found in _SIGN.finditer(text):
+        if step := bool(found["call"] or found["open"]) - bool(found["close"]):
+            yield found.end(), (depth := depth + step)
 
 
 def with_terms(formula: str, terms: Iterable[str]) -> str:

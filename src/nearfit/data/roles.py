@@ -42,7 +42,8 @@ def refuse_clashes(parsed: Formula, frame: pd.DataFrame, spellings: Mapping[str,
         return frozenset((v.text.casefold(), *map(spellings.__getitem__, v.columns)) for v in term)
 
     # A rate may be explained by its denominator, and a change by its starting value.
-    left, right = columns([(parsed.outcome,)]), columns(parsed.terms + parsed.effects)
+    left = columns([(parsed.outcome,)])
+    right = columns(parsed.terms + parsed.effects + parsed.random)
     if left <= right:
         raise DataError(
             f"The outcome's column {cells.listed(sorted(left))} is also on the right side of the "
@@ -123,7 +124,8 @@ def spell_out_dot(formula: str, frame: pd.DataFrame, reserved: Iterable[str | No
     split = parts.split(formula)
     if not any(sign == "." for _, sign, _ in parts.signs(split.terms)):
         return formula
-    others = parse_formula(replace(split, terms="1").joined())
+    random = "".join(f" + (1 | {each})" for each in parts.random_intercepts(split.terms)[1])
+    others = parse_formula(replace(split, terms=f"1{random}").joined())
     elsewhere = [name for variable in others.variables for name in variable.inputs]
     taken = {str(cells.find_column(frame, name)) for name in elsewhere}
     taken |= _akin(frame, {str(cells.find_column(frame, n)) for n in others.outcome.inputs})

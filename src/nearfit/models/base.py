@@ -177,6 +177,8 @@ class Fitted(ABC):
 class Model(ABC):
     """A specification. Its fields are the model's settings."""
 
+    takes_random_effects: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         check_fields(self)
 

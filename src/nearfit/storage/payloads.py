@@ -93,6 +93,13 @@ _REGRESSION = {
     "generalised-regimes": _estimator(
         "regimes.counts:GeneralisedByRegime", "penalty theta absorbed_levels thetas"
     ),
+    "mixed": _estimator(
+        "mixed.linear:MixedLinearFit", "loglik null_loglik approximation ratios modes"
+    ),
+    "mixed-counts": _estimator(
+        "mixed.counts:MixedCountFit",
+        "penalty theta absorbed_levels loglik null_loglik ratios modes",
+    ),
     "penalised": _estimator(
         "penalised.fitted:PenalisedFit", "strength strengths rmse relaxed approximation"
     ),

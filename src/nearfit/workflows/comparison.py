@@ -32,7 +32,9 @@ def compare(
     >>> scores = nf.compare("CRIME ~ INC", "example:columbus", ["ols", "slx"], "random:3").scores
     """
     splits = read_splits(split)
-    chosen, sample = prepare(formula, data, models, options, tests_neighbours=True)
+    chosen, sample = prepare(
+        formula, data, models, options, tests_neighbours=True, random_effects=True
+    )
     if not chosen:
         raise DataError("Name at least one model to compare, such as ols,lag,error.")
     named = labelled(chosen)

@@ -27,7 +27,7 @@ def fit(formula: str, data: Any, model: str | Model = "ols", **options: Any) -> 
     --------
     >>> result = nf.fit("CRIME ~ INC + HOVAL", "example:columbus", "lag", weights="knn:4")
     """
-    (chosen,), sample = prepare(formula, data, [model], options)
+    (chosen,), sample = prepare(formula, data, [model], options, random_effects=True)
     announce(f"Fitting {chosen.name}")
     return fit_sample(chosen, sample)
 
@@ -47,7 +47,7 @@ def table(
     --------
     >>> text = nf.table("CRIME ~ INC", "example:columbus", ["ols", "lag"]).to_markdown()
     """
-    chosen, sample = prepare(formula, data, models, options)
+    chosen, sample = prepare(formula, data, models, options, random_effects=True)
     results: dict[str, Result] = {}
     for name, model in labelled(chosen).items():
         announce(f"Fitting {name}", len(results), len(chosen))

@@ -24,10 +24,12 @@ def prepare(
     models: Iterable[str | Model] | str,
     options: Mapping[str, Any],
     tests_neighbours: bool = False,
+    random_effects: bool = False,
 ) -> tuple[list[Model], Sample]:
     """``options`` mixes those of ``read``, those of ``Setting`` and the models' own fields.
 
-    With ``tests_neighbours``, the job itself has a use for weights, whatever the models.
+    With ``tests_neighbours``, the job itself has a use for weights, whatever the models. Only
+    with ``random_effects`` does it allow for those.
     """
     rest = dict(options)
     reading = {key: rest.pop(key) for key in READ_OPTIONS if key in rest}
@@ -57,10 +59,26 @@ def prepare(
                 f"A {model.name} model takes no absorbed effects or instruments. Write a group as "
                 "C(group), or choose a regression, such as ols."
             )
+    _refuse_random_effects(chosen, sample, random_effects)
     # Effects make any regression of units over periods a panel, whose neighbours share a period.
-    if encoder.effects and sample.follows_units and not _repeats(sample):
+    if (encoder.effects or encoder.random) and sample.follows_units and not _repeats(sample):
         sample = sample.as_panel()
     return chosen, sample
+
+
+def _refuse_random_effects(models: Sequence[Model], sample: Sample, allowed: bool) -> None:
+    in_formula = sample.design.encoder.random
+    for model in models:
+        if not allowed and (in_formula or vars(model).get("effects") == "random"):
+            raise DataError(
+                "Random effects go only with fit, table and compare. Use one of those, or absorb "
+                "the groups, as in 'y ~ x | g'."
+            )
+        if in_formula and not model.takes_random_effects:
+            raise DataError(
+                f"A {model.name} model takes no random effects. Write a group as C(group), or "
+                "choose a regression, such as ols."
+            )
 
 
 def _repeats(sample: Sample) -> bool:

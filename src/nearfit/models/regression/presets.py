@@ -18,6 +18,7 @@ from nearfit.models.regression.filters.choice import Filtered
 from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.margins import rate_population
 from nearfit.models.regression.matrices import LagMatrix
+from nearfit.models.regression.mixed.choice import fit_mixed, has_random_effects
 from nearfit.models.regression.penalised.fitted import PenalisedFit
 from nearfit.models.regression.penalised.settings import Penalisable
 from nearfit.models.regression.problem import Problem, without_uninformative
@@ -31,8 +32,12 @@ _MOST_INSTRUMENT_LAGS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class _Preset(Regression):
+    takes_random_effects: ClassVar[bool] = True
+
     def fit(self, sample: Sample) -> RegressionFit:
         """The fit holds the kind of errors by name, so a later default cannot change it."""
+        if has_random_effects(self, sample):
+            return fit_mixed(replace(self, errors=self.chosen_errors or "calibrated"), sample)
         if self.by:
             return fit_regimes(replace(self, errors=self.chosen_errors or "calibrated"), sample)
         if sample.design.encoder.endogenous and not self.takes_instruments:
@@ -333,7 +338,7 @@ class Panel(_Panel, _LeastSquares):
 
     Parameters
     ----------
-    effects : ``unit``, ``time`` or ``both``. The formula may absorb more.
+    effects : ``unit``, ``time`` or ``both``, and the formula may absorb more; or ``random``.
     lagged : terms or variables in WX, or ``all``.
 
     Examples

@@ -31,6 +31,7 @@ PANEL_WORDS: dict[str | None, str] = {
     "unit": "unit effects",
     "time": "period effects",
     "both": "unit and period effects",
+    "random": "random unit effects",
 }
 # A column is absorbed when the effects leave less than this share of its spread.
 _ABSORBED = 1e-7
@@ -49,7 +50,7 @@ class Problem:
     def of(cls, model: Regression, sample: Sample) -> "Problem":
         """``sample`` loses the terms that the effects absorb, but for the intercept."""
         sample = sample.as_panel() if model.is_panel else sample
-        if model.effects or sample.design.groups:
+        if model.effects not in (None, "random") or sample.design.groups:
             own = cls(model, sample, Regressors(sample.names))._without_absorbed()
         else:
             sample = sample if model.takes_more_terms_than_rows else sample.of_full_rank()

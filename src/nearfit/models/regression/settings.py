@@ -23,7 +23,7 @@ ErrorKind = Literal[
     "driscoll-kraay",
     "quasi",
 ]
-PanelEffects = Literal["unit", "time", "both"]
+PanelEffects = Literal["unit", "time", "both", "random"]
 # The kinds of errors that each setting belongs to. Given alone, it selects the first.
 _OWNERS: dict[str, tuple[ErrorKind, ...]] = {
     "cluster": ("cluster",),

@@ -49,6 +49,8 @@ READINGS = {
     "lr": Reading("Likelihood ratio", "a better fit with the spatial parameter"),
     "wald": Reading("Wald", "a spatial parameter other than zero"),
     "hausman": Reading("Spatial Hausman", "a misspecified error model"),
+    "random": Reading("Random effects (LR)", "groups that differ"),
+    "mundlak": Reading("Mundlak", "random effects that are related to the terms"),
     "anselin_kelejian": Reading("Anselin-Kelejian", f"{_ERROR} left after the lag"),
     "first_stage": Reading("First-stage F", "relevant instruments"),
     "weak_instruments": Reading("Effective F", "instruments that are not weak"),

@@ -17,6 +17,7 @@ _TEXTBOOK_COLUMNS = (Column("Textbook SE"), Column("Textbook p"))
 # Label and format of each figure of fit. One that is not listed is shown under its key.
 _FIT = {
     "loglik": ("Log-likelihood", ",.1f"),
+    "reml": ("Restricted log-likelihood", ",.1f"),
     "aic": ("AIC", ",.1f"),
     "aicc": ("AICc", ",.1f"),
     "enp": ("Effective parameters", ",.1f"),
@@ -70,6 +71,9 @@ def stacked_rows(label: str, estimates: list[Quantity | None], ruled: bool = Fal
 
 def title_of(result: Result) -> str:
     title = result.model.title[:1].upper() + result.model.title[1:]
+    if result.sample.design.encoder.random or vars(result.model).get("effects") == "random":
+        plainly = {"ols": "Linear model", "panel": "Panel model"}
+        return f"{plainly.get(result.model.name, title)} with random effects"
     if not result.sample.design.encoder.endogenous or result.summarised.spatial:
         return title  # The spatial models that take instruments name their own method.
     plain = result.model.name == "ols"
@@ -186,6 +190,8 @@ def _design_rows(results: list[Result]) -> Iterable[Row]:
     for at, fit in enumerate(results):
         details = fit.summarised.details
         own = {f"Effects of {name}": f"{n:,}" for name, n in details.get("absorbed", {}).items()}
+        for name, each in details.get("random", {}).items():
+            own[f"SD of random effects of {name}"] = number(each["sd"].estimate, 3)
         for term in details.get("anderson_rubin", ()):
             if test := fit.diagnostics.tests.get(f"first_stage.{term}"):
                 own[f"First-stage F, {term}"] = number(test.statistic, 3)

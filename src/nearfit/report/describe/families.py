@@ -13,6 +13,7 @@ _BY_DETAILS: dict[str, set[str]] = {
     "penalised": {"penalty"},
     "counts": {"rate_ratios", "odds_ratios", "added_events", "filter"},
     "absorbed": {"absorbed"},
+    "random_effects": {"random"},
     "knn": {"neighbours"},
     "trees": {"importance"},
     "stack": {"members"},

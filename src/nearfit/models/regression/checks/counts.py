@@ -17,11 +17,16 @@ from nearfit.stats.inference import Test
 
 def overdispersion(at: Distribution, Z: Floats, penalty: Floats, groups: Sequence[Ints]) -> Test:
     """Dean's (1992) one-sided score test of a Poisson or binomial fit; the statistic is a z."""
-    e, variance, roots = at.residuals, at.slope, np.sqrt(at.information)
+    roots = np.sqrt(at.information)
     columns = Effects(groups, roots).remove(Z * roots[:, None])
     leverage = PenalisedSpace.penalised(columns, penalty).leverage
     for codes in groups:  # Each set takes its share of what the others leave.
         leverage = leverage + (1 - leverage) * roots**2 / np.bincount(codes, roots**2)[codes]
+    return dean_test(at, leverage)
+
+
+def dean_test(at: Distribution, leverage: Floats) -> Test:
+    e, variance = at.residuals, at.slope
     excess = e**2 - at.bend * e - (1 - leverage) * variance
     spread = 2 * variance**2 * (1 - 1 / at.response.trials if at.binomial else 1)
     z = float(excess.sum() / np.sqrt(spread.sum()))
