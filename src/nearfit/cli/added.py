@@ -32,6 +32,8 @@ def by_fit(
         names.append("background")
     if name == "car" and settings.get("family", "gaussian") != "gaussian":
         names += _OF_AREAS
+    if name == "gwr" and settings.get("family", "gaussian") != "gaussian":
+        names += ["pearson", "ratio.*"]
     absorbed = _absorbed(formula)
     if name.startswith("panel"):
         effects = settings.get("effects", "unit")

@@ -41,15 +41,19 @@ class ErrorFields:
     @classmethod
     def of(
         cls, points: Floats, Z: Floats, e: Floats, noise: Floats, units: Ints | None,
-        random: np.random.Generator,
+        random: np.random.Generator, loadings: Floats | None = None,
     ) -> "ErrorFields":  # fmt: skip
-        """``e`` are residuals on ``Z``. The rows' own noise is in proportion to ``noise``."""
+        """``e`` are residuals on ``Z``. The rows' own noise is in proportion to ``noise``, and
+        what they take of each field to their ``loadings``."""
         if not (scale := float(np.mean(e**2))):
             return cls.independent(e, units)
         points = (points - points.min(axis=0))[:, np.ptp(points, axis=0) > 0]
         points = points / (points.max() * (1 + 1e-9))
         widths, merges = _nested_cells(points)
         bases = [_noise(noise, units), *(_field(points, 2 * width, random) for width in widths)]
+        if loadings is not None:
+            for basis in bases[1:]:
+                basis.data *= np.repeat(loadings, np.diff(basis.indptr))
         Q, identity = ColumnSpace.of(Z).Q, sparse.eye_array(len(e), format="csr")
         df = _bands([_squares(part) for part in _coarsened(merges, identity)])
         df -= _bands([_squares(part) for part in _coarsened(merges, Q)])

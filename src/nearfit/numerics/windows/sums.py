@@ -19,7 +19,7 @@ Output = TypeVar("Output")
 
 ROUGH, FINE = 0.2, 0.06
 # In bandwidths: where the weight ends, or falls below 1e-13.
-_CUTOFFS = {"bisquare": 1.0, "gaussian": 7.75, "exponential": 30.0}
+CUTOFFS = {"bisquare": 1.0, "gaussian": 7.75, "exponential": 30.0}
 _STRETCH = 1.0000001  # An adaptive window just includes its last neighbour, as in GWR4.
 _DENSE_ROWS = 400
 _BLOCK = 32
@@ -34,7 +34,7 @@ def weights_of(shape: str, u2: Floats) -> Floats:
         left -= 1
         return np.square(left, out=left)
     power = u2 / 2 if shape == "gaussian" else np.sqrt(u2)
-    return np.exp(-np.minimum(power, 100)) * (u2 < _CUTOFFS[shape] ** 2)
+    return np.exp(-np.minimum(power, 100)) * (u2 < CUTOFFS[shape] ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Windows:
         self.shape, self.adaptive, self.n = shape, adaptive, len(points)
         self.curvature = 1 / (2 * sphere) ** 2 if sphere else 0.0
         self.order = np.lexsort((ties, *points.T)).astype(np.int64)
-        self.points = _in_space(points[self.order])
+        self.points = in_space(points[self.order])
         self.diameter = float(np.linalg.norm(np.ptp(self.points, axis=0)))
         self.least = 1e-12 * (self.diameter or 1.0)
         self.dense = self.n <= _DENSE_ROWS
@@ -102,7 +102,7 @@ class Windows:
         """0, for exact sums, if windows are narrow or hold at most ``pairs`` rows between them."""
         if self.n**2 <= pairs:
             return 0.0
-        cutoff = _CUTOFFS[self.shape]
+        cutoff = CUTOFFS[self.shape]
         if self.adaptive:
             rows = bandwidth * cutoff**2
         else:
@@ -145,7 +145,7 @@ class Windows:
     ) -> list[Output]:
         """``use`` the sums at each run of the points, or of ``targets``, on threads."""
         chosen = self.grain(bandwidth) if grain is None else grain
-        sites = self.points if targets is None else _in_space(targets)
+        sites = self.points if targets is None else in_space(targets)
 
         def run(first: int, last: int) -> Output:
             part = edges[first : last + 1]
@@ -196,8 +196,8 @@ class Windows:
         radii2 = np.empty(len(sites))
         window_sums(
             self.points, self.spans, self.balls, columns.values, columns.totals, sites, edges,
-            float(bandwidth), self.adaptive, list(_CUTOFFS).index(self.shape),
-            _CUTOFFS[self.shape], _STRETCH, self.least, self.curvature, grain, sums, radii2,
+            float(bandwidth), self.adaptive, list(CUTOFFS).index(self.shape),
+            CUTOFFS[self.shape], _STRETCH, self.least, self.curvature, grain, sums, radii2,
         )  # fmt: skip
         return sums, radii2
 
@@ -225,5 +225,5 @@ class Windows:
         return np.unique(np.concatenate(cuts)).astype(np.int64)
 
 
-def _in_space(points: Floats) -> Floats:
+def in_space(points: Floats) -> Floats:
     return np.ascontiguousarray(np.pad(points, ((0, 0), (0, 3 - points.shape[1]))))

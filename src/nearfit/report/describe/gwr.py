@@ -18,6 +18,10 @@ _ERRORS = {
     "calibrated": "allows for spatially correlated errors",
     "classical": "takes the errors as independent",
 }
+_SCALES = {
+    "poisson": " Each window has a Poisson regression, so slopes are logs of rate ratios.",
+    "binomial": " Each window has a logistic regression, so slopes are logs of odds ratios.",
+}
 _SPREAD = {
     "global": "Global",
     "min": "Min",
@@ -33,13 +37,15 @@ def sections(result: Result, atlas: Atlas) -> list[Section]:
     assert isinstance(fit, WindowedFit)
     unit = "numbers of nearest rows" if fit.adaptive else "distances"
     window = f"The kernel is {fit.kernel}. Bandwidths are {unit}, {_CHOSEN[fit.criterion]}."
+    window += _SCALES.get(result.summarised.details.get("family", ""), "")
     blocks: list[Block] = [Paragraph(window), _spread_table(result), _evidence_table(result, fit)]
     terms = list(enumerate(fit.sample.names))
     blocks += [
         Figure(f"coef.{name}", f"Local coefficient of {name}", partial(_coefficient, fit, atlas, j))
         for j, name in terms[1:] + terms[:1]
     ]
-    r2 = "The share of the outcome's variance in each window that the fit explains."
+    spread = "variance" if fit.pearson is None else "deviance"
+    r2 = f"The share of the outcome's {spread} in each window that the fit explains."
     vif = "The largest variance inflation factor in each window. Above 10 is high."
     blocks += [
         Figure("local_r2", "Local r2", lambda: _plain(atlas, fit.local_r2, r2)),

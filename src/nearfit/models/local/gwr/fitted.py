@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import special
@@ -39,6 +39,7 @@ class WindowedFit(Fitted):
     """
 
     topic = "gwr"
+    why_held: ClassVar[str] = "a term is constant in the window, or fixed by the others"
 
     kernel: Kernel
     adaptive: bool
@@ -111,7 +112,9 @@ class WindowedFit(Fitted):
         if self.errors == "classical":
             return ErrorFields.independent(problem.e, problem.units.codes)
         points, units = problem.windows.points, problem.units.codes
-        return ErrorFields.of(points, problem.Z, problem.e, self._left, units, self._random(0))
+        return ErrorFields.of(
+            points, problem.Z, problem.e, self._left, units, self._random(0), problem.loadings
+        )
 
     def _random(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.sample.setting.seed, stream])
@@ -193,17 +196,19 @@ class WindowedFit(Fitted):
         flags = encoded.flags | {"shrunk towards the global fit": held.sum(axis=1) > 0}
         return Prediction(mean + offset, flags=flags)
 
-    def _summary(self, fit: dict[str, float], details: dict[str, Any], *notes: str) -> Summary:
+    def _figures(self) -> dict[str, float]:
         n, rss = self.sample.n, float(self._left @ self._left)
-        figures = {
+        return {
             "aicc": aicc(rss, self.enp, n),
             "enp": self.enp,
             "sigma2": self.sigma2,
             "r2": 1 - rss / (n * float(self.sample.net.var())),
         }
+
+    def _summary(self, fit: dict[str, float], details: dict[str, Any], *notes: str) -> Summary:
         window = {"kernel": self.kernel, "adaptive": self.adaptive, "criterion": self.criterion}
         return Summary(
-            fit=fit | {key: value for key, value in figures.items() if np.isfinite(value)},
+            fit=fit | {key: value for key, value in self._figures().items() if np.isfinite(value)},
             details=details
             | {
                 "window": window,
@@ -241,9 +246,9 @@ class WindowedFit(Fitted):
         if held.any():
             terms = ", ".join(np.array(self.sample.names)[held.any(axis=0)])
             notes.append(
-                f"At {held.any(axis=1).sum():,} sites a term is constant in the window, or fixed "
-                f"by the others ({terms}). There it is shrunk towards its global coefficient and "
-                "has no standard error; the column shrunk marks those sites."
+                f"At {held.any(axis=1).sum():,} sites {self.why_held} ({terms}). There it is "
+                "shrunk towards its global coefficient and has no standard error; the column "
+                "shrunk marks those sites."
             )
         if problem.repeats:
             by_units = self.criterion == "cv"
@@ -255,6 +260,10 @@ class WindowedFit(Fitted):
             if self.errors == "classical":
                 how = "but local standard errors take rows as independent"
             notes.append(f"{what}, {how}.{chosen}")
+        return notes + self._approximations()
+
+    def _approximations(self) -> list[str]:
+        problem, notes = self.problem, []
         if any(problem.windows.grain(bandwidth) for bandwidth in self.bandwidths):
             notes.append(
                 "The windows are wide, so weights are approximate: rows within "

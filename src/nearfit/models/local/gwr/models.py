@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.base import Model
+from nearfit.models.local.gwr.count_problem import CountDesign
+from nearfit.models.local.gwr.counts import CountGWRFit
 from nearfit.models.local.gwr.fitted import Criterion, ErrorKind, Kernel, WindowedFit
 from nearfit.models.local.gwr.problem import LocalDesign
+from nearfit.models.regression.counts.response import read_response
 from nearfit.models.summary import Summary
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.blas import one_blas_thread
@@ -139,6 +142,8 @@ class GWR(_Windowed):
     adaptive : whether each window holds as many rows, or else reaches as far.
     criterion : what the search minimises: ``aicc`` or ``cv``.
     errors : ``calibrated`` errors and tests allow for spatial correlation; ``classical`` do not.
+    family : ``gaussian``; ``poisson`` for counts; ``binomial`` for yes or no, or for successes.
+    exposure, trials : the column of population or time at risk; of what successes are out of.
 
     Examples
     --------
@@ -148,26 +153,50 @@ class GWR(_Windowed):
     name: ClassVar[str] = "gwr"
     title: ClassVar[str] = "geographically weighted regression"
     bandwidth: float | str | None = None
+    family: Literal["gaussian", "poisson", "binomial"] = "gaussian"
+    exposure: str | None = None
+    trials: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.bandwidth, str):
             check_length_setting(self, "bandwidth")
 
+    def columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.exposure, self.trials)))
+
+    def _problem(self, sample: Sample) -> LocalDesign:
+        if self.family != "gaussian":
+            response = read_response(sample, self.family, self.exposure, self.trials)
+            return CountDesign(sample, self.kernel, self.adaptive, self.family, response)
+        if self.columns():
+            raise DataError(
+                "exposure goes with `family=poisson`, and trials with `family=binomial`."
+            )
+        return LocalDesign(sample, self.kernel, self.adaptive)
+
     @one_blas_thread()
-    def fit(self, sample: Sample) -> GWRFit:
+    def fit(self, sample: Sample) -> GWRFit | CountGWRFit:
         sample = sample.of_full_rank()
-        problem, criterion = LocalDesign(sample, self.kernel, self.adaptive), None
+        problem, criterion = self._problem(sample), None
         if self.bandwidth is None and len(sample.copies):
             once = self.fit(sample.without_copies())
             criterion, bandwidth = once.criterion, self._counting_copies(once, sample)[0]
         elif self.bandwidth is None:
             criterion = self._criterion_for(problem)
-            bandwidth = problem.common_bandwidth(criterion)
+            if isinstance(problem, CountDesign):
+                bandwidth = problem.searched_bandwidth(criterion, self.errors == "calibrated")
+            else:
+                bandwidth = problem.common_bandwidth(criterion)
         else:
             bandwidth = self._checked(self.bandwidth, sample)
         bandwidths = (bandwidth,) * len(sample.names)
-        fit = GWRFit(sample, self.kernel, self.adaptive, criterion, bandwidths, self.errors)
+        shared = sample, self.kernel, self.adaptive, criterion, bandwidths, self.errors
+        fit: GWRFit | CountGWRFit = (
+            GWRFit(*shared)
+            if self.family == "gaussian"
+            else CountGWRFit(*shared, self.family, self.exposure, self.trials)
+        )
         vars(fit)["problem"] = problem
         return fit
 

@@ -20,6 +20,8 @@ _MOST_PRODUCTS = 4e8
 class LocalDesign:
     """``Z`` = X ``to_units``; ``beta`` and ``e`` are the least-squares fit of the outcome on it."""
 
+    loadings: Floats | None = None  # how strongly a field in the outcome shows in each row's error
+
     def __init__(self, sample: Sample, kernel: str, adaptive: bool) -> None:
         X, y, places = sample.X, sample.y - sample.offset, sample.locations
         n, p = X.shape
