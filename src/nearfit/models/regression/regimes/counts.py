@@ -13,7 +13,6 @@ from nearfit.models.regression.counts.response import (
     TargetResponse,
     target_response,
 )
-from nearfit.models.regression.errors import errors_of
 from nearfit.models.regression.estimators.generalised import GeneralisedFit
 from nearfit.models.regression.gaussian import information_criteria
 from nearfit.models.regression.prediction.predict import NewRows
@@ -24,7 +23,6 @@ from nearfit.models.regression.settings import Regression
 from nearfit.numerics.arrays import Floats
 from nearfit.resampling.protocol import Targets
 from nearfit.stats.covariance.estimate import Estimate
-from nearfit.stats.covariance.sandwich import Errors
 from nearfit.stats.inference import Test
 
 # At this many times the mean, theta gives Poisson quantiles and still costs few digits.
@@ -69,9 +67,9 @@ class GeneralisedByRegime(SeparableFit, GeneralisedFit):
     def dispersions(self) -> Floats:
         return self.regimes.squares(self.innovations) / self.regimes.residual_df
 
-    @cached_property
-    def errors(self) -> Errors:
-        return errors_of(self.problem, self.precision / self.dispersions[self.regimes.codes])
+    @property
+    def working_precision(self) -> Floats:
+        return self.precision / self.dispersions[self.regimes.codes]
 
     def _estimate(self, classical: bool) -> Estimate:
         """The same scores, from residuals that are brought to one variance."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearfit.errors import DataError
 from nearfit.models.regression import impacts
+from nearfit.models.regression.errors import errors_of
 from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.regimes.columns import RegimeColumns
 from nearfit.models.regression.regimes.inference import SeparableUncertainty, Welch, chow_tests
@@ -20,6 +21,7 @@ from nearfit.resampling.protocol import Targets
 from nearfit.stats.covariance.calibrated import Widest
 from nearfit.stats.covariance.estimate import Estimate
 from nearfit.stats.covariance.laws import Law, Uncertainty
+from nearfit.stats.covariance.sandwich import Errors
 
 
 def fit_apart(model: Regression, regimes: RegimeColumns) -> list[RegressionFit]:
@@ -57,11 +59,31 @@ class RegimeFit(RegressionFit):
     def _welch(self, estimate: Estimate, jacobian: Floats, variance: Floats) -> Welch | None:
         return Welch.of(self.regimes, estimate, jacobian, variance)
 
+    @property
+    def working_precision(self) -> Floats:
+        """The rows' weights in the regression whose residuals the `estimate` holds."""
+        return self.precision
+
+    @cached_property
+    def errors(self) -> Errors:
+        """Calibrated ones take a field to be as large a part of every regime's variance."""
+        codes, weights = self.regimes.codes, self.working_precision
+        means = np.bincount(codes, weights) / self.regimes.sizes
+        return errors_of(self.problem, weights / means[codes])
+
+    @cached_property
+    def _errors_of_one_field(self) -> Errors:
+        """A field may instead be of one size everywhere, while only the noise differs."""
+        return errors_of(self.problem, self.working_precision)
+
     def _law(self, jacobian: Floats, variance: Floats) -> Law:
-        law = super()._law(jacobian, variance)
-        if isinstance(law, Widest) and (welch := self._welch(self.estimate, jacobian, variance)):
-            return welch.as_floor_of(law)
-        return law
+        if not isinstance(law := super()._law(jacobian, variance), Widest):
+            return law
+        other = self._errors_of_one_field.law(self.estimate, jacobian, variance)
+        assert isinstance(other, Widest)
+        law = replace(law, mixtures=[*law.mixtures, *other.mixtures])
+        welch = self._welch(self.estimate, jacobian, variance)
+        return welch.as_floor_of(law) if welch else law
 
     def _new_regimes(self, targets: Targets) -> tuple[Ints, Floats, dict[str, Bools]]:
         """The targets' regimes, the variance that comes of not knowing one, and their flags."""
