@@ -32,6 +32,7 @@ nav:
       - Test a relationship: inference.md
       - Measure a spillover: spillover.md
       - Evaluate a policy: did.md
+      - Find hot spots: hotspots.md
       - Predict: predicting.md
       - Compare models: validation.md
       - Write reports: report.md

@@ -25,6 +25,7 @@ import false_positives
 import gaussian_process
 import geographies
 import gwr
+import hot_spots
 import interval_coverage
 import kernels
 import local_regression
@@ -64,6 +65,7 @@ CASES = {
     **sizes.CASES,
     **verdicts.CASES,
     **spillovers.CASES,
+    **hot_spots.CASES,
     **ecological.CASES,
     **geographies.CASES,
 }

@@ -81,6 +81,7 @@ from nearfit.workflows.estimator import Estimator as Estimator
 from nearfit.workflows.fitting import fit as fit
 from nearfit.workflows.fitting import table as table
 from nearfit.workflows.forecast import forecast as forecast
+from nearfit.workflows.hotspots.job import hotspots as hotspots
 from nearfit.workflows.placebo import placebo as placebo
 from nearfit.workflows.spillover import spillover as spillover
 from nearfit.workflows.transfer import transfer as transfer

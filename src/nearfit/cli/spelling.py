@@ -20,6 +20,7 @@ _SHARED = {"model", *(field.name for field in fields(Fitting))}
 _NO_KEYWORD = {
     "`result.save(path)`": "nearfit fit --save",
     "`result.to_frame()`": "-o",
+    "`result.rows()`": "-o",
     "`result.forecasts`": "-o",
 }
 

@@ -15,6 +15,7 @@ from nearfit.report.describe import check
 from nearfit.report.describe.checks import variant_of
 from nearfit.report.describe.estimates import title_of
 from nearfit.report.describe.forecast import spelt
+from nearfit.report.describe.hotspots import record as hotspots_record
 from nearfit.report.view import ResultView
 from nearfit.stats.inference import Quantity
 from nearfit.workflows.check import Check
@@ -23,6 +24,7 @@ from nearfit.workflows.did import PolicyEffects
 from nearfit.workflows.ecological import Ecological
 from nearfit.workflows.findings import Analysis, ModelTable, Reach
 from nearfit.workflows.forecast import Forecast
+from nearfit.workflows.hotspots.job import Hotspots
 from nearfit.workflows.placebo import Placebo
 from nearfit.workflows.spillover import Spillover
 from nearfit.workflows.transfer import Transfer
@@ -172,6 +174,11 @@ def _comparison(comparison: Comparison) -> Record:
 @record.register
 def _check(found: Check) -> Record:
     return _plain(check.record(found))
+
+
+@record.register
+def _hotspots(found: Hotspots) -> Record:
+    return _plain(hotspots_record(found))
 
 
 @record.register

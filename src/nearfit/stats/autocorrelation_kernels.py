@@ -90,7 +90,7 @@ def count_tails(
         first, k = spans[group, 0], spans[group, 1] - spans[group, 0]
         for _ in range(draws[group]):
             lag = 0.0
-            for i in range(k + 1):
+            for i in range(min(k + 1, n)):  # A row that weighs itself too may leave no spare.
                 state += _STEP
                 j = np.uint64(i + _below(state, n - i))
                 value, row = pool[j, 0], pool[j, 1]

@@ -19,7 +19,7 @@ from nearfit.report.wording import number
 from nearfit.resampling.sample import Sample
 from nearfit.stats.rates import rate_base, standardised_rates
 
-_CLUSTER_COLOURS = {
+CLUSTER_COLOURS = {
     "high-high": colours.DIVERGING[-1],
     "low-low": colours.DIVERGING[0],
     "high-low": "#f4a582",
@@ -90,7 +90,7 @@ class Atlas:
         at_risk = self.result.state.at_risk
         values = sample.y if at_risk is None else standardised_rates(sample.y, at_risk)
         cluster = local_moran(values, sample.graph, seed=sample.setting.seed).cluster
-        classes = colours.categorical(np.asarray(cluster)[shown], _CLUSTER_COLOURS)
+        classes = colours.categorical(np.asarray(cluster)[shown], CLUSTER_COLOURS)
         return self._drawing(
             [Map(self.shapes, self._outcomes[shown], classes)],
             "High-high is a high value among high neighbours, low-low the reverse; high-low and "

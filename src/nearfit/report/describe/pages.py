@@ -12,6 +12,7 @@ from nearfit.report.describe import (
     ecological,
     forecast,
     geographies,
+    hotspots,
     placebo,
     validation,
 )
@@ -59,6 +60,7 @@ from nearfit.workflows.did import PolicyEffects
 from nearfit.workflows.ecological import Ecological
 from nearfit.workflows.findings import Analysis, ModelTable
 from nearfit.workflows.forecast import Forecast
+from nearfit.workflows.hotspots.job import Hotspots
 from nearfit.workflows.placebo import Placebo
 from nearfit.workflows.spillover import Spillover
 from nearfit.workflows.transfer import Transfer
@@ -75,6 +77,7 @@ def describe(subject: object) -> Document:
 describe.register(Check, check.document)
 describe.register(Counterfactual, counterfactual.document)
 describe.register(Forecast, forecast.document)
+describe.register(Hotspots, hotspots.document)
 describe.register(Placebo, placebo.document)
 describe.register(Spillover, spillover_document)
 describe.register(PolicyEffects, did_document)
