@@ -64,8 +64,8 @@ def _map(fit: MixedFit, at: int, atlas: Atlas) -> Drawing:
     values = fit.group_effects(at)[0]
     shown = values[fit.sets.members.codes[at]][atlas.shapes.positions]
     caption = (
-        f"What its {fit.sets.names[at]} adds to each row, given the terms: red is above the average "
-        f"group and blue below. Small groups are drawn towards zero. {atlas.shapes.remark}"
+        f"What its {fit.sets.names[at]} adds to each row, given the terms: red is above average, "
+        f"and blue below. Small groups are drawn towards zero. {atlas.shapes.remark}"
     )
     panel = Map(atlas.shapes, shown, colours.diverging(shown, float(values.std())))
     return Drawing([panel], caption.strip())

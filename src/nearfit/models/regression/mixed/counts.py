@@ -147,6 +147,10 @@ class MixedCountFit(MixedFit, GeneralisedFit):
         return self.shrinkage.whiten(self.pearson + weigh(self.row_effects, self.precision))
 
     @cached_property
+    def _model_covariance(self) -> Floats:
+        return self._scaled[1] @ self.space.inverse_gram @ self._scaled[1].T
+
+    @cached_property
     def _leverage(self) -> Floats:
         return self.precision * self.error_variances(self.sets.members, self.X)
 

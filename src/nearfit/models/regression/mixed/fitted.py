@@ -112,8 +112,7 @@ class MixedFit(RegressionFit):
     @cached_property
     def _model_covariance(self) -> Floats:
         """Of beta, given the variances and any rho or lambda."""
-        root = self.estimate.bread[: len(self.beta), : len(self.beta)]
-        return self.sigma2 * root @ root.T
+        return self.sigma2 * self.space.inverse_gram
 
     def _satterthwaite(self, jacobian: Floats, variance: Floats) -> Student:
         """Few groups say little of their variance, and so of any term that is constant in them."""
