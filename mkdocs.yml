@@ -45,6 +45,7 @@ nav:
   - Methods to explain:
       - Linear models: models.md
       - Absorbed effects: absorbed.md
+      - Regimes: regimes.md
       - Standard errors: errors.md
       - Instruments and moments: instruments.md
       - Penalties: penalties.md
