@@ -316,9 +316,9 @@ def test_weights_among_units_point_an_ordinary_analysis_to_panels(tmp_path):
             nf.analyze(frame, FORMULA, weights=f"file:{path}", **half)
 
 
-def test_an_analysis_of_counts_says_that_it_has_no_fixed_effects():
-    frame = simulate().eval("y = abs(y) // 1")
-    found = nf.analyze(frame, FORMULA, family="poisson", validate=False, **KEYS)
+def test_an_analysis_of_yes_or_no_says_that_it_has_no_fixed_effects():
+    frame = simulate().eval("y = 1 * (y > 0)")
+    found = nf.analyze(frame, FORMULA, family="binomial", validate=False, **KEYS)
     assert any("no fixed effects" in note for note in found.notes)
 
 

@@ -35,6 +35,9 @@ def by_fit(
     if name == "gwr" and settings.get("family", "gaussian") != "gaussian":
         names += ["pearson", "ratio.*"]
     absorbed = _absorbed(formula)
+    if name in ("poisson", "negbin", "binomial") and (kind := settings.get("effects")):
+        absorbed += [settings.get("id", "")] * (kind != "time")
+        absorbed += [settings.get("time", "")] * (kind != "unit")
     if name.startswith("panel"):
         effects = settings.get("effects", "unit")
         roles = {settings.get("id"): "unit", settings.get("time"): "time"}

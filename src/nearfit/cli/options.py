@@ -101,7 +101,7 @@ class Fitting(ReadOptions):
     time: Annotated[str | None, _option(_DATA, "The column of dates or periods.")] = None
     family: Annotated[
         Literal["gaussian", "poisson", "negbin", "binomial"] | None,
-        _option(_MODEL, "The kind of outcome, for analyze and the car model. Default: gaussian."),
+        _option(_MODEL, "The kind of outcome, for analyze, gwr and car. Default: gaussian."),
     ] = None
     set: Annotated[
         list[str], _option(_MODEL, "KEY=VALUE sets a field of the model; repeatable.")

@@ -1,6 +1,7 @@
 """What every model is: a frozen specification whose ``fit`` returns a fitted state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -131,6 +132,12 @@ class Fitted(ABC):
     def predict_by(self, targets: Targets, method: str) -> Prediction:
         """By a method other than its best."""
         raise DataError(f"The method {method!r} needs a linear model.")
+
+    def rolled_forward(
+        self, frame: pd.DataFrame
+    ) -> tuple[pd.DataFrame, Callable[[Targets], Prediction]] | None:
+        """If new rows' terms rest on outcomes still to come: those terms, and how to predict."""
+        return None
 
     def local_terms(self) -> dict[str, Floats]:
         """Further columns for the fitted rows, such as local coefficients."""

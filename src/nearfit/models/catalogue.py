@@ -30,7 +30,7 @@ def specify(models: Iterable[str | Model], settings: Mapping[str, Any]) -> list[
         family = settings.pop("family")
         if other := next((model for model in chosen if not takes(model, "family", family)), None):
             raise DataError(
-                f"{other.name} is not of the family {family}. Outside analyze and the car model "
+                f"{other.name} is not of the family {family}. Outside analyze, gwr and car "
                 "the family is the model: `model=poisson`, negbin or binomial; ols for gaussian."
             )
     for key in {key.partition(".")[0] for key in settings} - known:

@@ -193,6 +193,8 @@ class Result(Displayable, Predicting):
             if method == "best"
             else partial(self.state.predict_by, method=method)
         )
+        if method == "best" and weights is None:
+            frame, predict = self.state.rolled_forward(frame) or (frame, predict)
         # Conformal intervals are calibrated on the best method's errors, and fit no other.
         intervals = intervals if method == "best" else "model"
         return prediction_table(self, frame, predict, level, intervals, weights)

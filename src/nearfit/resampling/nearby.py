@@ -44,6 +44,21 @@ def with_neighbour_terms(
     new = new.copy(deep=False)
     if new.empty:
         return new.assign(**{term.text: np.empty(0) for term in terms})
+    around, frame, position = among_fitted(sample, new, terms, alone, weights)
+    found = around.worked_out(frame, terms)
+    for term in terms:
+        new[term.text] = found[term.text].to_numpy()[position]
+    return new
+
+
+def among_fitted(
+    sample: Sample,
+    new: pd.DataFrame,
+    terms: tuple[NeighbourTerm, ...],
+    alone: bool = False,
+    weights: Any = None,
+) -> tuple[NeighbourRows, pd.DataFrame, Ints]:
+    """The training rows and the new ones together, their table, and the new rows' places in it."""
     fitted, m = sample.surroundings, len(new)
     size, rules = fitted.size, fitted.rules
     setting = sample.setting if weights is None else replace(sample.setting, weights=weights)
@@ -81,10 +96,7 @@ def with_neighbour_terms(
         fitted,
         Ordering.of_fitted_and_new(sample.source, new.iloc[added]) if by_order else None,
     )
-    found = around.worked_out(frame, terms)
-    for term in terms:
-        new[term.text] = found[term.text].to_numpy()[position]
-    return new
+    return around, frame, position
 
 
 def same_rows(sample: Sample, new: pd.DataFrame, among: Ints, panel: bool) -> Ints:

@@ -6,9 +6,10 @@ All of them take the settings of :class:`Regression`, and a formula with absorbe
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from nearfit.errors import DataError
+from nearfit.models.regression.counts.panels import with_panel_effects
 from nearfit.models.regression.estimators.generalised import GeneralisedFit
 from nearfit.models.regression.estimators.least_squares import LeastSquaresFit
 from nearfit.models.regression.estimators.likelihood import LikelihoodFit
@@ -411,6 +412,18 @@ class PanelError(_Panel, _Likelihood):
 
 @dataclass(frozen=True, kw_only=True)
 class _Generalised(Filtered, _Preset):
+    effects: Literal["unit", "time", "both"] | None = None
+
+    @property
+    def is_panel(self) -> bool:
+        return self.effects is not None
+
+    def fit(self, sample: Sample) -> RegressionFit:
+        """A panel's effects become the formula's, so both ways to ask for them give one fit."""
+        if self.effects:
+            return replace(self, effects=None).fit(with_panel_effects(sample, self.effects))
+        return super().fit(sample)
+
     def _fit(self, sample: Sample) -> RegressionFit:
         return GeneralisedFit.of(self, sample)
 
@@ -422,6 +435,8 @@ class Poisson(_Generalised):
     Parameters
     ----------
     exposure : the column of population or time at risk.
+    effects : ``unit``, ``time`` or ``both``, absorbed for the columns ``id`` and ``time``.
+    debias : whether slopes are corrected for the bias that unit effects give to earlier counts.
     errors : as for every regression, or ``quasi`` to scale by the dispersion.
     lagged, filter : as for :class:`OLS`.
 
@@ -435,6 +450,7 @@ class Poisson(_Generalised):
     family: ClassVar[str] = "poisson"
 
     exposure: str | None = None
+    debias: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -443,7 +459,7 @@ class NegativeBinomial(Poisson):
 
     Parameters
     ----------
-    exposure, errors, lagged, filter : as for :class:`Poisson`.
+    exposure, effects, debias, errors, lagged, filter : as for :class:`Poisson`.
 
     Examples
     --------
@@ -462,7 +478,7 @@ class Binomial(_Generalised):
     Parameters
     ----------
     trials : the column that the successes are out of.
-    errors, lagged, filter : as for :class:`Poisson`.
+    effects, errors, lagged, filter : as for :class:`Poisson`.
 
     Examples
     --------

@@ -109,19 +109,25 @@ class Problem:
                 "rho and the indirect impacts are biased, mostly towards zero. `model=slx` needs "
                 "no neighbour's outcome."
             )
-        terms = sample.neighbour_rules.terms if sample.neighbour_rules else ()
-        earlier = [
-            term.text
-            for term in terms
-            if term.text in encoder.columns
-            and any(find_column(sample.source, name) == outcome[0] for name in term.inputs())
-        ]
-        if earlier and self.effects and self.absorbs_units:
+        if (earlier := self.earlier_outcomes) and self.absorbs_units and not self.model.debias:
             notes.append(
                 f"Beside unit effects, {earlier[0]} is biased by about one over the number of "
                 "periods (Nickell 1981), and its interval does not allow for that."
             )
         return notes
+
+    @property
+    def earlier_outcomes(self) -> list[str]:
+        """The formula's terms that rest on the outcome in earlier periods."""
+        sample, encoder = self.sample, self.sample.design.encoder
+        terms = sample.neighbour_rules.terms if sample.neighbour_rules else ()
+        outcome = encoder.outcome_columns[0]
+        return [
+            term.text
+            for term in terms
+            if term.text in encoder.columns
+            and any(find_column(sample.source, name) == outcome for name in term.inputs())
+        ]
 
     @cached_property
     def weights(self) -> Floats | None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfit.errors import DataError
+from nearfit.models.regression.counts.panels import corrects_lags, lag_correction
 from nearfit.models.regression.counts.solver import Unbounded, solve
 from nearfit.models.regression.estimators.generalised import GeneralisedFit
 from nearfit.models.regression.point import Point
@@ -44,7 +45,10 @@ class Working:
             raise DataError("with the neighbours' means, some rows are fitted exactly.") from None
         at = found.distribution
         roots = np.sqrt(np.maximum(at.information, 1e-12 * at.information.max()))
-        return cls(at.eta - fit.response.offset + at.pearson / roots, columns, None, roots, groups)
+        outcome = at.eta - fit.response.offset + at.pearson / roots
+        if corrects_lags(fit.problem):
+            outcome += columns @ lag_correction(fit.problem, at, columns, ridge)
+        return cls(outcome, columns, None, roots, groups)
 
     def whitened(self, whitener: sparse.csr_array | None) -> "Working":
         return self if whitener is None else replace(self, whitener=whitener)

@@ -26,7 +26,7 @@ _WAY_TO_PANELS = (
 
 def choose_kind(formula: str, data: Any, given: Mapping[str, Any]) -> Kind:
     options = dict(given)
-    family = options.pop("family", None) or "gaussian"
+    family = options.pop("family", None) or counts.implied_family(options)
     if family not in ("gaussian", *get_args(FamilyName)):
         raise DataError(f"family must be gaussian, poisson, negbin or binomial, not {family!r}.")
     if options.get("by"):
@@ -39,13 +39,17 @@ def choose_kind(formula: str, data: Any, given: Mapping[str, Any]) -> Kind:
         first = "binomial" if family == "binomial" else "poisson"
         models, sample = _prepare(formula, data, [first], options)
         found = counts.Counts(models, sample, family=family)
+        if models[0].effects or (panel and not parts.effects and first == "poisson"):
+            found.absorb_panel_effects()
+            sample = found.sample
         if panel and absorbs_places(sample) and not models[0].lagged:
             found.sample = sample.as_panel()  # Residuals then meet those of their own period.
-        elif panel and not parts.effects:
+        elif panel and not sample.design.groups:
             found.remarks.append(counts.NO_EFFECTS)
         _build_weights(found.sample)
         return found
     if panel and (as_panel := _panel_kind(panel, data, options)):
+        as_panel.remarks += counts.family_notes(as_panel.sample)
         return as_panel
     kind: type[Kind] = cross_section.CrossSection
     names: Sequence[str] = cross_section.CANDIDATES

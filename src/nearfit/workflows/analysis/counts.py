@@ -6,8 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from nearfit.errors import DataError
+from nearfit.models.regression.counts.panels import with_panel_effects
 from nearfit.models.regression.estimators.generalised import GeneralisedFit
 from nearfit.models.regression.presets import NegativeBinomial
+from nearfit.models.regression.problem import PANEL_WORDS, Problem
 from nearfit.models.regression.settings import Regression
 from nearfit.models.result import Result
 from nearfit.resampling.sample import Sample
@@ -23,6 +26,14 @@ NO_EFFECTS = (
 # How far a spline must lower AIC to be chosen when Moran's test has found nothing.
 _CLEAR_GAIN = 6.0
 _SMALL_COUNT = 20
+# Absorbed effects bias theta by about one part in the number of rows for each.
+_ROWS_AN_EFFECT = 10
+
+
+def implied_family(options: Mapping[str, Any]) -> str:
+    if options.get("exposure"):
+        return "poisson"
+    return "binomial" if options.get("trials") else "gaussian"
 
 
 def family_notes(sample: Sample) -> list[str]:
@@ -42,6 +53,26 @@ def family_notes(sample: Sample) -> list[str]:
 class Counts(Kind):
     family: str = "poisson"
     base: str = ""  # the model that allows for the variance, and so is filtered
+
+    def absorb_panel_effects(self) -> None:
+        """Those that were asked for; or else of units, and of periods unless they absorb a term."""
+        model: Any = self.models[0]
+        if model.effects:
+            self.sample = with_panel_effects(self.sample, model.effects)
+            return
+        try:
+            samples = {kind: with_panel_effects(self.sample, kind) for kind in ("unit", "both")}
+            unit, both = (Problem.of(model, each).sample.names for each in samples.values())
+        except DataError:  # Such as several rows for a unit and period.
+            return
+        lost = [name for name in unit if name not in both]
+        effects = "unit" if lost else "both"
+        self.sample, self.models = samples[effects], [replace(model, effects=effects)]
+        why = f" Period effects would absorb {', '.join(lost)}." if lost else ""
+        self.reasons.append(
+            f"The units are followed over periods, so the models have {PANEL_WORDS[effects]} "
+            f"(`effects={effects}`).{why}"
+        )
 
     def candidates(self) -> Candidates:
         yield from super().candidates()
@@ -65,14 +96,17 @@ class Counts(Kind):
         return [name for name in self.results if name == f"{self.base}+spline"]
 
     def _overdispersed(self) -> Iterator[tuple[str, Regression]]:
-        """Absorbed effects bias theta, so there the dispersion only scales the errors."""
+        """Where absorbed effects would bias theta much, the dispersion only scales the errors.
+        In a panel the calibrated ones do that, and allow for errors that persist too."""
         model, plain = self.models[0], _state(self.baseline)
         if plain.response.fractional or not plain.can_overdisperse:
             return
         trusting = plain.model.trusts_variance
-        if self.family == "negbin" or (trusting and not (plain.binomial or plain.problem.effects)):
+        long = self.sample.setting.panel and plain.sample.n >= _ROWS_AN_EFFECT * plain.size
+        has_theta = not plain.binomial and (long or not plain.problem.effects)
+        if self.family == "negbin" or (trusting and has_theta):
             yield "negbin", NegativeBinomial(**vars(model))
-        elif trusting:
+        elif trusting and not (self.sample.setting.panel and plain.model.errors == "calibrated"):
             yield f"quasi-{model.name}", replace(model, errors="quasi")
 
     def _allow_for_variance(self, other: str | None) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from nearfit.errors import DataError
+from nearfit.models.regression.counts.panels import corrects_lags, lag_correction
 from nearfit.models.regression.counts.response import Response, read_response
 from nearfit.models.regression.counts.solver import Solution, Unbounded, solve
 from nearfit.models.regression.filters.background import Background
@@ -56,7 +57,7 @@ def maximise(
     penalties = widened(background.penalties, len(scaling))
     attempt = partial(solve, Z, response, model.family, penalties, quasi, problem.effects.groups)
     try:
-        return attempt(), scaling
+        return _debiased(problem, Z, attempt()), scaling
     except Unbounded as found:
         refusal = _separation(problem, Z, scaling, found.direction)
     try:
@@ -65,6 +66,18 @@ def maximise(
     except Unbounded:
         pass
     raise refusal
+
+
+def _debiased(problem: Problem, Z: Floats, found: Solution) -> Solution:
+    """With corrected slopes, and the effects and theta that are likeliest beside them."""
+    if not corrects_lags(problem):
+        return found
+    at = found.distribution
+    beta = found.coefficients + lag_correction(problem, at, Z, found.penalty)
+    given = replace(at.response, offset=at.response.offset + Z @ beta)
+    nothing, family = np.zeros((len(Z), 1)), problem.model.family
+    rest = solve(nothing, given, family, nothing[:0], False, problem.effects.groups, 1.0)
+    return Solution(beta, found.penalty, replace(rest.distribution, response=at.response))
 
 
 def _separation(problem: Problem, Z: Floats, scaling: Floats, direction: Floats) -> DataError:

@@ -1,5 +1,6 @@
 """Poisson, negative binomial and binomial regression, with any absorbed effects and filter."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -17,6 +18,8 @@ from nearfit.models.regression.counts.fitting import (
     response_of,
     scaled_columns,
 )
+from nearfit.models.regression.counts.forecasts import simulated_paths, with_later_effects
+from nearfit.models.regression.counts.panels import corrects_lags
 from nearfit.models.regression.counts.response import CountPrediction, Response, target_response
 from nearfit.models.regression.counts.solver import solve
 from nearfit.models.regression.filters.background import Background
@@ -201,16 +204,27 @@ class GeneralisedFit(RegressionFit):
         """Intervals allow for any dispersion above 1, whichever standard errors were chosen."""
         if method != "best":
             raise DataError(f"The method {method!r} needs a linear model.")
-        rows = NewRows.of(self, targets).linked()
+        return self._forecast(targets)
+
+    def rolled_forward(
+        self, frame: pd.DataFrame
+    ) -> tuple[pd.DataFrame, Callable[[Targets], CountPrediction]] | None:
+        found = simulated_paths(self, frame, self._forecast)
+        return found and (found[0], partial(self._forecast, paths=found[1]))
+
+    def _forecast(self, targets: Targets, paths: Floats | None = None) -> CountPrediction:
+        rows, change, wandering = with_later_effects(NewRows.of(self, targets).linked())
         new = target_response(self.sample, targets, self.model.exposure, self.model.trials)
         extra = max(self.dispersion - 1, 0) if self.can_overdisperse and not self.theta else 0.0
+        eta, flags = rows.trend - rows.offset + new.offset + change, rows.flags | new.flags
+        variance = (1 + extra) * (rows.estimation_variance + rows.levels.noise)
+        variance += rows.levels.unseen + wandering
+        if paths is not None:
+            draws = paths[targets.rows]
+            flags["earlier counts are forecasts"] = at = np.isfinite(draws[:, 0])
+            eta[at], variance[at] = draws[at].mean(axis=1), draws[at].var(axis=1)
         return CountPrediction.of_regression(
-            self.model.family,
-            rows.trend - rows.offset + new.offset,
-            (1 + extra) * (rows.estimation_variance + rows.levels.noise) + rows.levels.unseen,
-            replace(new, flags=rows.flags | new.flags),
-            self.theta,
-            extra,
+            self.model.family, eta, variance, replace(new, flags=flags), self.theta, extra
         )
 
     @property
@@ -311,6 +325,12 @@ class GeneralisedFit(RegressionFit):
             notes.append(
                 f"{self.sample.design.encoder.outcome} has fractions, so it is fitted as it stands "
                 "by quasi-likelihood, which has no AIC."
+            )
+        if corrects_lags(self.problem):
+            notes.append(
+                f"Unit effects bias {self.problem.earlier_outcomes[0]} by about one over the "
+                "number of periods, so the slopes are corrected for that. `debias=false` gives "
+                "plain maximum likelihood."
             )
         if self.model.errors == "quasi":
             notes.append(f"Standard errors allow for a dispersion of {self.dispersion:.3g}.")
