@@ -152,6 +152,7 @@ def test_a_category_that_a_regime_lacks_is_neither_compared_nor_predicted_silent
     [
         ("y ~ x + g", {}, "Take it out of the formula"),
         ("y ~ x | firm", {}, "no absorbed"),
+        ("y ~ x + (1 | firm)", {}, "by"),
         ("y ~ x", {"model": "durbin"}, r"write W\(x\)"),
         ("y ~ x", {"model": "lag-iv"}, "takes no regimes"),
         ("y ~ x", {"filter": "spline"}, "does not go with"),

@@ -125,6 +125,9 @@ SAMPLES = {
     "poisson-absorbed": ("columbus", "I(CRIME // 1) ~ INC | NSA", "poisson", {}),
     "error-widened": ("lucas", "log(price) ~ TLA", "error", LARGE_HOMES | {"errors": "classical"}),
     "lag-conley": (*CRIME, "lag", {"cutoff": 5.0}),
+    "ols-by": (*CRIME, "ols", {"by": "EW"}),
+    "lag-by": (*CRIME, "lag", {"by": "EW"}),
+    "negbin-by": (*COUNTS, "negbin", {"by": "EW"}),
 }
 
 

@@ -46,7 +46,7 @@ def _refuse_unsupported(model: Regression, sample: Sample) -> None:
     encoder = sample.design.encoder
     if encoder.effects or encoder.endogenous:
         raise DataError(
-            "`by=` takes no | in the formula: no absorbed or random effects, and no instruments. "
+            "`by=` takes no | in the formula: no absorbed effects and no instruments. "
             "Write a group as C(group), or fit one regime at a time with `where=`."
         )
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 
 from nearfit.errors import DataError
 from nearfit.models.regression.counts.families import Distribution
@@ -112,6 +113,9 @@ class GeneralisedByRegime(SeparableFit, GeneralisedFit):
             parts.append(part)
         back = np.argsort(np.concatenate(members))
         return replace(_stacked(parts, back), flags=rows.flags | new.flags | flags)
+
+    def rolled_forward(self, frame: pd.DataFrame) -> None:
+        """Simulated paths know one dispersion only, so a row needs its earlier counts observed."""
 
     def figures(self) -> dict[str, float]:
         y, found = self.sample.y, {}
