@@ -81,6 +81,9 @@ _REGRESSION = {
     "likelihood": _estimator(
         "estimators.likelihood:LikelihoodFit", "loglik null_loglik approximation"
     ),
+    "dynamic": _estimator(
+        "dynamic.fitted:DynamicFit", "pull latest uncorrected trace_slope solved"
+    ),
     "generalised": _estimator(
         "estimators.generalised:GeneralisedFit", "penalty theta absorbed_levels"
     ),

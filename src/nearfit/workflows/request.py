@@ -9,8 +9,10 @@ from nearfit.data.read import read
 from nearfit.errors import DataError
 from nearfit.models.base import Model
 from nearfit.models.catalogue import specify, takes
+from nearfit.models.regression.dynamic.terms import with_past_terms
 from nearfit.progress import announce
 from nearfit.resampling.sample import Sample, Setting, build_sample
+from nearfit.space.locations import Locations
 from nearfit.space.periods import Layout, is_given
 
 READ_OPTIONS = ("coords", "crs", "layer", "encoding", "join", "on", "missing", "define", "where")
@@ -44,9 +46,13 @@ def prepare(
     if any(panels) and (all(panels) or is_given(setting.weights)):
         setting = replace(setting, panel=True)
     announce("Reading the data")
+    frame = read(data, id=setting.id if setting.time else None, **reading)
+    if any(getattr(model, "dynamic", False) for model in chosen):
+        linked = setting.weights is not None or Locations.from_frame(frame) is not None
+        formula = with_past_terms(formula, chosen, linked)
     sample = build_sample(
         formula,
-        read(data, id=setting.id if setting.time else None, **reading),
+        frame,
         setting,
         columns=[column for model in chosen for column in model.columns()],
         keep_blank_predictors=all(model.keeps_blank_predictors for model in chosen),

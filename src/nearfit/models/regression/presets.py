@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 
 from nearfit.errors import DataError
 from nearfit.models.regression.counts.panels import with_panel_effects
+from nearfit.models.regression.dynamic.fitted import DynamicFit
 from nearfit.models.regression.estimators.generalised import GeneralisedFit
 from nearfit.models.regression.estimators.least_squares import LeastSquaresFit
 from nearfit.models.regression.estimators.likelihood import LikelihoodFit
@@ -334,13 +335,24 @@ class _Panel(_Preset):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Panel(_Panel, _LeastSquares):
+class _MaybeDynamic(_Panel):
+    dynamic: bool = False
+
+    def _fit(self, sample: Sample) -> RegressionFit:
+        if self.dynamic:
+            return DynamicFit.of(self, sample)
+        return super()._fit(sample)  # type: ignore[safe-super]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel(_MaybeDynamic, _LeastSquares):
     """y_it = x_it beta + a_i + c_t + e_it, by least squares within units, periods or both.
 
     Parameters
     ----------
     effects : ``unit``, ``time`` or ``both``, and the formula may absorb more; or ``random``.
     lagged : terms or variables in WX, or ``all``.
+    dynamic : whether L(y) and L(W(y)) are added, and their bias corrected.
 
     Examples
     --------
@@ -352,12 +364,12 @@ class Panel(_Panel, _LeastSquares):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PanelLag(_Panel, _Likelihood):
+class PanelLag(_MaybeDynamic, _Likelihood):
     """y_t = rho W y_t + X_t beta + effects + e_t, by maximum likelihood.
 
     Parameters
     ----------
-    effects, lagged : as for :class:`Panel`.
+    effects, lagged, dynamic : as for :class:`Panel`.
     lee_yu : whether the likelihood allows for the information that the effects use up.
 
     Examples

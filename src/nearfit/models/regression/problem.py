@@ -12,6 +12,7 @@ from nearfit.data.cells import as_numbers, counted, find_column
 from nearfit.data.checks import require_full_rank
 from nearfit.errors import DataError
 from nearfit.models.regression.contrasts import Contrasts
+from nearfit.models.regression.dynamic.terms import past_terms_of
 from nearfit.models.regression.gaussian import read_case_weights, weigh
 from nearfit.models.regression.regressors import (
     INTERCEPT,
@@ -60,7 +61,13 @@ class Problem:
             linked_graph(view)
         independent = None if model.penalty else own.independent
         wide = choose_regressors(
-            sample, model.lagged_terms, model.lags_intercept, views, independent, model.has_rho
+            sample,
+            model.lagged_terms,
+            model.lags_intercept,
+            views,
+            independent,
+            model.has_rho,
+            past_terms_of(sample) if model.dynamic else (),
         )
         wide = replace(wide, notes=(*wide.notes, *own._assumptions()))
         if wide.lagged or wide.notes or views:
@@ -109,7 +116,8 @@ class Problem:
                 "rho and the indirect impacts are biased, mostly towards zero. `model=slx` needs "
                 "no neighbour's outcome."
             )
-        if (earlier := self.earlier_outcomes) and self.absorbs_units and not self.model.debias:
+        corrected = self.model.debias or self.model.dynamic
+        if (earlier := self.earlier_outcomes) and self.absorbs_units and not corrected:
             notes.append(
                 f"Beside unit effects, {earlier[0]} is biased by about one over the number of "
                 "periods (Nickell 1981), and its interval does not allow for that."

@@ -110,8 +110,9 @@ def choose_regressors(
     views: Mapping[str, Sample] | None = None,
     independent: Callable[[Floats, Floats], Ints] | None = new_directions,
     has_rho: bool = False,
+    unlagged: Sequence[str] = (),
 ) -> Regressors:
-    """The formula's columns, and the lags of the terms in ``lagged`` (None: all).
+    """The formula's columns, and the lags of the terms in ``lagged`` (None: all) but ``unlagged``.
 
     ``views`` are the rows under each of several weights. ``independent`` says which lags add to
     the other columns; a penalised model needs none to.
@@ -120,6 +121,7 @@ def choose_regressors(
     if tuple(lagged or ()) == ("all",) and "all" not in sample.design.encoder.columns:
         lagged = None
     slopes = slope_columns(names) if lagged is None else columns_of(sample, lagged, "lagged")
+    slopes = [j for j in slopes if names[j] not in unlagged]
     under, pairs = list(views.values()) if views else [sample], []
     for at, view in enumerate(under):
         linked = view.surrounded if slopes and not has_rho else view

@@ -49,6 +49,7 @@ class Axes:
     lags: tuple[LagMatrix, ...] = ()
     effects: PanelEffects | None = None
     lee_yu: bool = True
+    dynamic: bool = False
     debias: bool = False
     endogenous: tuple[str, ...] = ()
     instruments: tuple[str, ...] = ()

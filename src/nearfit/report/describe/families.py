@@ -12,6 +12,7 @@ _BY_DETAILS: dict[str, set[str]] = {
     "instruments": {"anderson_rubin"},
     "penalised": {"penalty"},
     "counts": {"rate_ratios", "odds_ratios", "added_events", "filter"},
+    "dynamic": {"stability"},
     "absorbed": {"absorbed"},
     "random_effects": {"random"},
     "knn": {"neighbours"},

@@ -34,6 +34,8 @@ def choose_kind(formula: str, data: Any, given: Mapping[str, Any]) -> Kind:
     for key in ("penalty", "filter"):
         if options.get(key):
             raise DataError(f"analyze rests on tests, which a {key} rules out. Use fit or compare.")
+    if str(options.get("dynamic")).casefold() in ("true", "yes", "1"):
+        raise DataError("analyze does not choose among dynamic panels. Use fit, table or compare.")
     parts, panel = split(formula), _panel(formula, data, options)
     if family != "gaussian":
         first = "binomial" if family == "binomial" else "poisson"

@@ -1,0 +1,1 @@
+"""Panels whose outcome depends on its own past, and on that of its neighbours."""
