@@ -99,7 +99,7 @@ def _widened(
     matrix, X = list[MatrixColumn](), np.zeros((sample.n, sum(map(len, kept))))
     for at, level in enumerate(factor.levels):
         rows = np.flatnonzero(codes == at)
-        X[rows, len(matrix) : len(matrix) + len(kept[at])] = sample.X[np.ix_(rows, kept[at])]
+        X[rows, len(matrix) : len(matrix) + len(kept[at])] = sample.X[rows][:, kept[at]]
         for plain in (encoder.matrix[j] for j in kept[at]):
             parts = ((variable, at), *plain.parts)
             if plain.parts:
@@ -172,7 +172,7 @@ class RegimeColumns:
 
     @cached_property
     def residual_df(self) -> Ints:
-        return self.sizes - [len(own) for own in self.positions]
+        return self.sizes - np.array([len(own) for own in self.positions], np.intp)
 
     @property
     def shifts(self) -> list[int]:

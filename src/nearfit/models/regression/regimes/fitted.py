@@ -182,4 +182,4 @@ class SeparableFit(RegimeFit):
 
 def with_average(values: Floats | Ints, shares: tuple[float, ...], codes: Ints) -> Floats:
     """Each row's regime's value, or their mean for a row of no known regime."""
-    return np.append(values, np.dot(shares, values))[np.maximum(codes, -1)]
+    return np.append(values, np.dot(shares, values)).astype(float)[np.maximum(codes, -1)]

@@ -147,7 +147,7 @@ class LikelihoodByRegime(LinearRegimeFit, LikelihoodFit):
     def across(cls, model: Regression, regimes: RegimeColumns) -> Self:
         def plain(problem: Problem) -> tuple[RegressionFit, float]:
             e = (fit := LeastSquaresFit.of(problem)).innovations
-            return fit, gaussian_loglik(e @ e, len(e), problem.weights)
+            return fit, gaussian_loglik(float(e @ e), len(e), problem.weights)
 
         def spatial(problem: Problem) -> tuple[RegressionFit, float]:
             fit = LikelihoodFit.of(problem, model.has_rho, model.has_lambda)
