@@ -33,6 +33,7 @@ import neighbours
 import pages
 import panels
 import penalties
+import random_effects
 import sizes
 import spillovers
 import time_paths
@@ -56,6 +57,7 @@ CASES = {
     **counts.CASES,
     **penalties.CASES,
     **panels.CASES,
+    **random_effects.CASES,
     **did.CASES,
     **time_paths.CASES,
     **valuation.CASES,

@@ -1,4 +1,4 @@
-"""Arguments: DATA MODEL K. The time includes building the weights."""
+"""Arguments: DATA MODEL K [random]. The time includes building the weights."""
 
 import sys
 
@@ -7,7 +7,7 @@ from stopwatch import report
 
 import nearfit as nf
 
-path, model, k = sys.argv[1:]
+path, model, k, *random = sys.argv[1:]
 table = pd.read_csv(path)
 
 
@@ -17,6 +17,7 @@ def prepare():
 
 def fit(frame):
     options = {"id": "unit", "time": "period", "weights": f"knn:{k}", "lee_yu": False}
+    options["effects"] = "random" if random else "unit"
     result = nf.fit("y ~ x1 + x2", frame, model, errors="classical", **options)
     assert result.coefficients["se"].notna().all()
     result.impacts()

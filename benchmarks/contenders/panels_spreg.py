@@ -1,4 +1,4 @@
-"""Arguments: DATA MODEL K. The rows are sorted by period, then by unit."""
+"""Arguments: DATA MODEL K [random]. The rows are sorted by period, then by unit."""
 
 import contextlib
 import io
@@ -9,7 +9,7 @@ import pandas as pd
 import spreg
 from stopwatch import report
 
-path, model, k = sys.argv[1:]
+path, model, k, *random = sys.argv[1:]
 table = pd.read_csv(path)
 
 
@@ -23,6 +23,8 @@ def prepare(units=None):
 
 def fit(prepared):
     with contextlib.redirect_stdout(io.StringIO()):
+        if random:
+            return spreg.Panel_RE_Lag(*prepared).rho
         if model == "panel-lag":
             return spreg.ML_LagFE(*prepared).rho
         return spreg.ML_ErrorFE(*prepared).lam

@@ -196,6 +196,7 @@ def test_mundlaks_test_finds_effects_that_follow_a_term():
     [
         ("y ~ x + (1 | g)", "ols", PLACES),
         ("poisson ~ x + (1 | g)", "poisson", PLACES),
+        ("binomial ~ x", "binomial", PANEL),
         ("y ~ x", "panel-lag", PANEL),
         ("y ~ x", "panel-error", PANEL),
     ],
@@ -213,6 +214,20 @@ def test_a_fit_predicts_saves_and_reports(formula, model, options, tmp_path):
     pd.testing.assert_frame_equal(loaded.predict(new, intervals="model"), table)
     assert loaded.to_dict() == result.to_dict()
     assert "Random effects" in loaded.summary()
+
+
+def test_a_logits_weights_do_not_set_off_mundlaks_test():
+    frame = simulate(groups=300, size=15)
+    result = nf.fit("binomial ~ x + (1 | g)", frame[["binomial", "x", "g"]], "binomial")
+    assert result.tests.p["mundlak"] > 0.05
+
+
+def test_effects_whose_variance_is_estimated_as_zero_still_have_intervals():
+    frame = simulate(groups=8)[["x", "g"]]
+    frame["x"] -= 0.9 * frame.groupby("g").x.transform("mean")
+    result = nf.fit("x ~ (1 | g)", frame)
+    assert spreads(result) == [0]
+    assert (result.to_frame().g_effect_high > 0.1).all()
 
 
 def test_an_unseen_group_has_no_effect_and_all_their_variance():

@@ -34,6 +34,9 @@ def by_fit(
         names += _OF_AREAS
     if name == "gwr" and settings.get("family", "gaussian") != "gaussian":
         names += ["pearson", "ratio.*"]
+    if random := ["unit"] * (settings.get("effects") == "random") + _random(formula):
+        names += [f"{each}_effect{end}" for each in random for end in ("", "_low", "_high")]
+        return _spelt_out(frame, prefix, names)
     absorbed = _absorbed(formula)
     if name in ("poisson", "negbin", "binomial") and (kind := settings.get("effects")):
         absorbed += [settings.get("id", "")] * (kind != "time")
@@ -56,6 +59,17 @@ def _absorbed(formula: str) -> list[str]:
     # The other terms may hold a dot, which only the data can spell out.
     bare = Parts(parts.outcome, "1", parts.effects).joined()
     return [name_of(term) for term in parse_formula(bare).effects]
+
+
+def _random(formula: str) -> list[str]:
+    from nearfit.data.formula import name_of, parse_formula
+    from nearfit.data.parts import random_intercepts, split
+
+    parts = split(formula)
+    if not (groups := [f"(1 | {each})" for each in random_intercepts(parts.terms)[1]]):
+        return []
+    bare = f"{parts.outcome} ~ {' + '.join(groups)}"
+    return [name_of(term) for term in parse_formula(bare).random]
 
 
 def by_compare(frame: "DataFrame", prefix: str, splits: Iterable[str] | None) -> list[str]:

@@ -6,7 +6,7 @@ All of them take the settings of :class:`Regression`, and a formula with absorbe
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from nearfit.errors import DataError
 from nearfit.models.regression.counts.panels import with_panel_effects
@@ -424,7 +424,7 @@ class PanelError(_Panel, _Likelihood):
 
 @dataclass(frozen=True, kw_only=True)
 class _Generalised(Filtered, _Preset):
-    effects: Literal["unit", "time", "both"] | None = None
+    effects: PanelEffects | None = None
 
     @property
     def is_panel(self) -> bool:
@@ -432,7 +432,7 @@ class _Generalised(Filtered, _Preset):
 
     def fit(self, sample: Sample) -> RegressionFit:
         """A panel's effects become the formula's, so both ways to ask for them give one fit."""
-        if self.effects:
+        if self.effects and self.effects != "random":
             return replace(self, effects=None).fit(with_panel_effects(sample, self.effects))
         return super().fit(sample)
 
@@ -447,7 +447,7 @@ class Poisson(_Generalised):
     Parameters
     ----------
     exposure : the column of population or time at risk.
-    effects : ``unit``, ``time`` or ``both``, absorbed for the columns ``id`` and ``time``.
+    effects : ``unit``, ``time`` or ``both``, absorbed for ``id`` and ``time``; or ``random``.
     debias : whether slopes are corrected for the bias that unit effects give to earlier counts.
     errors : as for every regression, or ``quasi`` to scale by the dispersion.
     lagged, filter : as for :class:`OLS`.

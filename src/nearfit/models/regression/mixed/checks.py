@@ -27,7 +27,9 @@ def mundlak(fit: Point, groups: Ints) -> Test | None:
 
     It is Hausman's comparison with fixed effects, as a regression, and so takes any kind of errors.
     """
-    X, weights, k = fit.X - fit.X.mean(axis=0), fit.precision, fit.X.shape[1]
+    X, k = fit.X - fit.X.mean(axis=0), fit.X.shape[1]
+    # A logit's own weights follow the effects, and would relate the means to them.
+    weights = np.ones(len(X)) if fit.problem.weights is None else fit.problem.weights
     totals = np.bincount(groups, weights)
     means = group_sums(X * weights[:, None], groups)[groups] / totals[groups, None]
     if not (varying := means.std(axis=0) > _NO_SPREAD * X.std(axis=0) + 1e-300).any():

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from nearfit.errors import DataError
@@ -182,6 +183,10 @@ class MixedCountFit(MixedFit, GeneralisedFit):
         nodes, weights = special.roots_hermitenorm(32)
         chances = special.expit(eta[:, None] + np.sqrt(groups.unseen)[:, None] * nodes)
         return replace(found, mean=new.trials * (chances @ weights) / weights.sum())
+
+    def rolled_forward(self, frame: pd.DataFrame) -> None:
+        """The simulated paths of later counts know nothing of random effects."""
+        return None
 
     @property
     def _margins(self) -> Margins:

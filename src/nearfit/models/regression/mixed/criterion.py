@@ -93,6 +93,16 @@ class VarianceCriterion(ABC):
         )
 
 
+def plausible_ratios(ratio: float, units: float, df: int, count: int = 5) -> Floats:
+    """Equally likely ratios, given an estimate from equal groups and a flat prior on their sd."""
+    x, spread = np.log1p(ratio * units), np.sqrt(2 / df)
+    edges = np.linspace(max(x - 5 * spread, 0), x + 8 * spread, 201)
+    gaps = (edges[1:] + edges[:-1]) / 2 - x
+    chances = np.diff(np.sqrt(np.expm1(edges))) * np.exp(-df / 2 * (gaps + np.expm1(-gaps)))
+    below = np.append(0, np.cumsum(chances)) / chances.sum()
+    return np.expm1(np.interp((np.arange(count) + 0.5) / count, below, edges)) / units
+
+
 def _derivatives(
     function: Callable[[Floats], float], x: Floats, value: float | None = None
 ) -> tuple[Floats, Floats]:

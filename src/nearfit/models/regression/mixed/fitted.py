@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from nearfit.data.cells import find_column
 from nearfit.errors import DataError
 from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.mixed import checks
-from nearfit.models.regression.mixed.criterion import Doubt
+from nearfit.models.regression.mixed.criterion import Doubt, plausible_ratios
 from nearfit.models.regression.mixed.sets import RandomSets
 from nearfit.models.regression.prediction.panel import PanelPositions
 from nearfit.models.whatif.scenario import Scenario
@@ -150,11 +149,20 @@ class MixedFit(RegressionFit):
         return self.sigma2 * self.shrinkage.variances(rows) + _forms(gaps, self._model_covariance)
 
     def group_effects(self, at: int) -> tuple[Floats, Floats, Floats]:
-        """The effects of one set, and the ends of their intervals."""
-        members = self.sets.members
-        critical = special.stdtrit(max(members.sizes[at] - 1, 1), (1 + LEVEL) / 2)
-        margins = critical * np.sqrt(self.error_variances(members.of_set(at)))
-        values = self.modes[members.spans[at]]
+        """The effects of one set, and the ends of their intervals. Their squared error is averaged
+        over the set's plausible variances, as a low estimate would make it far too small."""
+        members, groups = self.sets.members, self.shrinkage.groups
+        span, rows, df = members.spans[at], members.of_set(at), max(members.sizes[at] - 1, 1)
+        left = self.residuals if self.pearson is None else self.pearson / np.sqrt(self.precision)
+        values, squares, units = self.modes[span], [], groups.totals[span].mean()
+        for ratio in plausible_ratios(self.ratios[at], units, df):
+            other = Shrinkage(
+                groups, np.where(np.arange(len(self.ratios)) == at, ratio, self.ratios)
+            )
+            shift = other.effects_on(left + self.row_effects)[span] - values
+            of_beta = _forms(other.effects_on(self.X)[span], self._model_covariance)
+            squares.append(self.sigma2 * other.variances(rows) + of_beta + shift**2)
+        margins = special.stdtrit(df, (1 + LEVEL) / 2) * np.sqrt(np.mean(squares, axis=0))
         return values, values - margins, values + margins
 
     def new_groups(self, targets: Targets, X: Floats) -> NewGroups:
@@ -209,19 +217,16 @@ class MixedFit(RegressionFit):
         return super().details() | {"random": found, "scored": "in-sample"}
 
     def notes(self) -> list[str]:
-        sample, encoder = self.sample, self.sample.design.encoder
         notes = [
             f"The groups of {name} differ no more than chance would make them, so their variance "
-            "is estimated as zero, and their effects have no intervals to speak of."
+            "is estimated as zero."
             for name, ratio in zip(self.sets.names, self.ratios, strict=True)
             if not ratio
         ]
         notes += [
-            f"{term.text} holds earlier outcomes, and so their random effects too. Its coefficient "
-            "is biased upwards, and its interval does not allow for that."
-            for term in (sample.neighbour_rules.terms if sample.neighbour_rules else ())
-            if term.text in encoder.columns
-            and encoder.outcome_columns[0] in (find_column(sample.source, n) for n in term.inputs())
+            f"{term} holds earlier outcomes, and so their random effects too. Its coefficient is "
+            "biased upwards, and its interval does not allow for that."
+            for term in self.problem.earlier_outcomes
         ]
         return [*super().notes(), *notes]
 
