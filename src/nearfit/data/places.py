@@ -49,10 +49,16 @@ def locate(
     facts |= {"coords": [str(east), str(north)], "coords_crs": stated.to_wkt()}
     if has_geometry(frame) and (shapely.get_dimensions(frame.geometry.to_numpy()) == 2).any():
         return frame, facts
-    points = shapely.points(x, y)
-    points[~(np.isfinite(x) & np.isfinite(y))] = None
     name = frame.geometry.name if has_geometry(frame) else free_name("geometry", frame.columns)
-    return _with_geometry(frame, name, points, stated), facts | {"added_geometry": True}
+    return _with_geometry(frame, name, _points(x, y), stated), facts | {"added_geometry": True}
+
+
+def _points(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Rows at one place share a point, since one for each row of a panel outweighs its table."""
+    known, points = np.isfinite(x) & np.isfinite(y), np.full(len(x), None)
+    place, distinct = pd.factorize(x[known] + 1j * y[known])
+    points[known] = shapely.points(distinct.real, distinct.imag)[place]
+    return points
 
 
 def _parse_crs(crs: object) -> CRS:

@@ -35,18 +35,31 @@ class NeighbourSampler:
     held: bool  # whether a row's own value stays in place, and so is never drawn for it
 
     @classmethod
-    def of(cls, z: Floats, w: sparse.csr_array, held: bool = True) -> "NeighbourSampler":
-        weights = w.data / (w @ np.ones(len(z)))[origins_of(w)]
-        lags = with_values(w, weights) @ z
-        hashes = hash_rows(np.round(weights * 2.0**44)[:, None])
+    def of(
+        cls,
+        z: Floats,
+        w: sparse.csr_array,
+        held: bool = True,
+        like: "NeighbourSampler | None" = None,
+    ) -> "NeighbourSampler":
+        """``like`` is a sampler of other values on the same ``w``, whose memory is shared."""
         linked = np.flatnonzero(np.diff(w.indptr))
-        group = np.zeros(len(z), dtype=np.int64)
-        totals = np.add.reduceat(hashes ^ (hashes >> np.uint64(29)), w.indptr[linked])
-        group[linked] = pd.factorize(totals, sort=True)[0]
+        if like is None:
+            weights, indptr = (
+                w.data / (w @ np.ones(len(z)))[origins_of(w)],
+                w.indptr.astype(np.int64),
+            )
+            hashes = hash_rows(np.round(weights * 2.0**44)[:, None])
+            group = np.zeros(len(z), dtype=np.int64)
+            totals = np.add.reduceat(hashes ^ (hashes >> np.uint64(29)), indptr[linked])
+            group[linked] = pd.factorize(totals, sort=True)[0]
+        else:
+            weights, indptr, group = like.weights, like.indptr, like.group
+        lags = with_values(w, weights) @ z
         order = linked[np.argsort(lags[linked])]
         order = order[np.argsort(group[order], kind="stable")]
         values = z if held else np.sort(z)  # Sorted, the draws do not follow the rows' order.
-        return cls(values, lags, weights, w.indptr.astype(np.int64), group, order, held)
+        return cls(values, lags, weights, indptr, group, order, held)
 
     @property
     def free_draws(self) -> Ints:

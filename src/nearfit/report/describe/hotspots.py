@@ -100,10 +100,10 @@ def document(found: Hotspots) -> Document:
     ]
     maps = [] if observed.locations is None else _SpotMaps(found).figures()
     sections = [
-        Section("", [_finding(found), Facts(facts), *maps[:1]]),
+        Section("", [_finding(found), Facts(facts), *maps[:2]]),
         Section("Over time", _over_time(found) if observed.time else []),
         Section("The leading hot spots", _leading(found)),
-        Section("More maps", maps[1:]),
+        Section("More maps", maps[2:]),
         Section("Notes", [Bullets(found.notes)] if found.notes else [], aside=True),
     ]
     return Document("Hot spots", _measure(found), sections, maps[0].name if maps else "")
@@ -203,7 +203,7 @@ class _SpotMaps:
 
     def figures(self) -> list[Figure]:
         found, observed = self.found, self.found.observed
-        when = f" in {label_of(observed.periods[-1])}" if observed.time else ""
+        when = f", last period ({label_of(observed.periods[-1])})" if observed.time else ""
         level = _measure(found) + ", smoothed" * bool(observed.denominator)
         figures = [
             Figure("spots", f"Hot and cold spots{when}", self._spots),

@@ -121,18 +121,20 @@ def _tested(
     held: bool,
 ) -> _LocalTest:
     """A place's own value is either ``held`` out of its neighbourhood, or is a part of it."""
-    samplers, statistics, floors = [], [], []
+    unit, samplers, statistics, floors = observed.layout.unit, list[NeighbourSampler](), [], []
     for done, one in enumerate(maps):
         announce("Finding each neighbourhood's value", done, len(maps))
-        w = _graph_at(observed, one.at).matrix
-        w = w if held else with_self(w)
-        samplers.append(NeighbourSampler.of(one.z, w, held))
+        same_places = done > 0 and np.array_equal(unit[one.at], unit[maps[done - 1].at])
+        if not same_places:
+            w = _graph_at(observed, one.at).matrix
+            w = w if held else with_self(w)
+        samplers.append(NeighbourSampler.of(one.z, w, held, samplers[-1] if same_places else None))
         statistics.append(np.where(np.diff(w.indptr) > 0, statistic_of(one.z, w), np.nan))
         if observed.at_risk is not None:
             # Standardised rates of tiny areas are skewed, so shuffling alone would favour them.
             floors.append(2 * poisson_tails(observed.values[one.at], observed.at_risk[one.at], w))
     at = np.concatenate([one.at for one in maps])
-    rate = DiscoveryRate(fdr, observed.layout.unit[at] if observed.time else None)
+    rate = DiscoveryRate(fdr, unit[at] if observed.time else None)
     least = np.minimum(np.vstack(floors), 1) if floors else None
     p, above = permutation_p(samplers, _PERMUTATIONS, rate, seed, least)
     del samplers, floors, least
