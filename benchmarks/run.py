@@ -17,9 +17,11 @@ import autoregression
 import car
 import checking
 import commands
+import count_panels
 import counts
 import did
 import disclosure
+import dynamic_panels
 import ecological
 import false_positives
 import gaussian_process
@@ -53,10 +55,12 @@ CASES = {
     **gaussian_process.CASES,
     **local_regression.CASES,
     **gwr.CASES,
+    **count_panels.CASES,
     **car.CASES,
     **counts.CASES,
     **penalties.CASES,
     **panels.CASES,
+    **dynamic_panels.CASES,
     **random_effects.CASES,
     **did.CASES,
     **time_paths.CASES,

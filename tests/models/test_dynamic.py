@@ -34,7 +34,7 @@ def estimates(result):
 
 @pytest.mark.parametrize("effects", ["unit", "time", "both"])
 def test_the_estimates_give_the_scores_their_exact_mean(effects):
-    frame, W = simulate()
+    frame, W = simulate(tau=0.3, rho=0.2)
     n, T = len(W), 6
     y, x = (frame[name].to_numpy().reshape(-1, n) for name in "yx")
     M = np.kron(np.eye(T) - (effects != "time") / T, np.eye(n) - (effects != "unit") / n)
@@ -55,6 +55,12 @@ def test_the_estimates_give_the_scores_their_exact_mean(effects):
     found = estimates(fit(frame.sample(frac=1, random_state=0), "panel-durbin", effects=effects))
     assert list(found.index) == ["x", "L(y)", "L(W(y))", "lag.x", "rho"]
     np.testing.assert_allclose(found, optimize.fsolve(scores, found + 0.01), atol=1e-7)
+
+
+def test_scores_without_a_root_are_reported():
+    assert any(
+        "No estimates remove the whole bias" in n for n in fit(simulate()[0], "panel-durbin").notes
+    )
 
 
 def test_impacts_and_stability_equal_the_dense_ones():

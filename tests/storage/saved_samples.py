@@ -21,6 +21,7 @@ FOLDER = Path(__file__).parent / "samples"
 FEATURES = "rotated:1,centres:2,neighbours:4,density:4,target:CP,distance:example:columbus"
 PANEL = {"define": ["unit=POLYID % 12", "period=POLYID // 12"], "id": "unit", "time": "period"}
 BALANCED = PANEL | {"where": "POLYID >= 12 and POLYID < 48", "rows": "all"}
+DYNAMIC = PANEL | {"define": ["unit=POLYID % 7", "period=POLYID // 7"], "dynamic": True}
 BOTH, KRAAY = {"effects": "both"}, {"errors": "driscoll-kraay"}
 FEW_COUNTS = {"family": "poisson", "where": "POLYID <= 16"}
 IN_TIME = {"time": "POLYID", "distance": "time", "diffusion": "regimes"}
@@ -41,6 +42,7 @@ SAMPLES = {
     "error-queen": (*CRIME, "error", {"id": "POLYID"}),
     "lag-lasso": ("columbus", "CRIME ~ INC + HOVAL + OPEN", "lag", {"penalty": "lasso"}),
     "gwr-adaptive": ("baltimore", "log(PRICE) ~ AGE + SQFT", "gwr", {}),
+    "gwr-poisson": (*COUNTS, "gwr", {"family": "poisson", "exposure": "AREA", "bandwidth": 30}),
     "mgwr-adaptive": ("baltimore", "log(PRICE) ~ AGE + SQFT", "mgwr", {}),
     "ols-clustered": ("baltimore", "PRICE ~ NROOM + log(SQFT)", "ols", {"cluster": "NSTOR"}),
     "knn-traits": ("baltimore", "log(PRICE) ~ AGE + log(SQFT)", "knn", {"traits": True}),
@@ -104,6 +106,7 @@ SAMPLES = {
     "panel-error": (*CRIME, "panel-error", BALANCED | BOTH),
     "panel-error-clustered": (*CRIME, "panel-error", PANEL | BOTH | {"errors": "cluster"}),
     "panel-durbin": (*CRIME, "panel-durbin", BALANCED | {"lee_yu": False}),
+    "panel-dynamic": (*CRIME, "panel-lag", DYNAMIC | {"weights": "knn:3", "rows": "all"}),
     "poisson": (*COUNTS, "poisson", {"exposure": "PERIMETER"}),
     "poisson-robust": (*COUNTS, "poisson", {"errors": "robust", "lagged": "INC"}),
     "poisson-fractions": (*CRIME, "poisson", {"filter": "eigenvectors"}),

@@ -172,8 +172,8 @@ class DynamicFit(RegressionFit):
             )
         elif found.high is None or found.high >= 1:
             notes.append(
-                "The model may not be stable: the interval of its persistence reaches 1. The long-run "
-                "impacts could be far larger than their intervals say."
+                "The model may not be stable: the interval of its persistence reaches 1. The "
+                "long-run impacts could be far larger than their intervals say."
             )
         return notes
 
