@@ -50,7 +50,7 @@ class NeighbourSampler:
                 w.indptr.astype(np.int64),
             )
             hashes = hash_rows(np.round(weights * 2.0**44)[:, None])
-            group = np.zeros(len(z), dtype=np.int64)
+            group: Ints = np.zeros(len(z), dtype=np.int64)
             totals = np.add.reduceat(hashes ^ (hashes >> np.uint64(29)), indptr[linked])
             group[linked] = pd.factorize(totals, sort=True)[0]
         else:

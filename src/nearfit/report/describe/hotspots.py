@@ -217,7 +217,7 @@ class _SpotMaps:
         """Hot and cold places are drawn last, and are the last to be left out of a large map."""
         observed = self.found.observed
         assert observed.locations is not None
-        notable = (self.found.where("hot") | self.found.where("cold")).any(axis=1)
+        notable = (self.found.where("hot") | self.found.where("cold")).sum(axis=1) > 0
         shuffled = thinned(n := len(notable), n, 0)
         first, rest = shuffled[notable[shuffled]], shuffled[~notable[shuffled]]
         first = first[: max(MAX_POINTS // 2, MAX_POINTS - len(rest))]

@@ -13,7 +13,7 @@ from nearfit.data.read import read
 from nearfit.data.write import with_columns
 from nearfit.errors import DataError
 from nearfit.models.display import Displayable
-from nearfit.numerics.arrays import Bools, Floats
+from nearfit.numerics.arrays import Bools
 from nearfit.progress import announce
 from nearfit.resampling.setting import Setting
 from nearfit.space.lengths import check_length
@@ -81,7 +81,7 @@ class Hotspots(Displayable):
         return with_columns(pd.concat(keys, axis=1), self.tests, prefix)
 
 
-def _whole_if_so(values: Floats) -> np.ndarray:
+def _whole_if_so(values: np.ndarray) -> np.ndarray:
     return values if (values % 1).any() or np.abs(values).max() > 2**53 else values.astype(np.int64)
 
 

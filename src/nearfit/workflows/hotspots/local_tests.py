@@ -1,6 +1,6 @@
 """Gi* and local Moran for every place in every period, each period against its own map."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,7 +83,7 @@ def _graph_at(observed: PlaceValues, at: Ints) -> Graph:
     return graph if len(at) == graph.n else graph.take(observed.layout.unit[at])
 
 
-def _maps(observed: PlaceValues, by_period: list[Ints]) -> tuple[list[_OneMap], list[str]]:
+def _maps(observed: PlaceValues, by_period: Sequence[Ints]) -> tuple[list[_OneMap], list[str]]:
     """The periods that can be tested, and notes on the others."""
     sparse_map = f"fewer than {FEWEST_PLACES} places have neighbours"
     what = "the rate" if observed.denominator else observed.column
