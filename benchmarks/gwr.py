@@ -17,10 +17,12 @@ class Problem:
     n: int
     model: str = "gwr"
     varying: bool = True
+    family: str = "gaussian"
 
     def __str__(self) -> str:
         kind = "varying" if self.varying else "constant"
-        return f"{self.model} with search, {self.n:,} points, {kind} coefficients"
+        model = self.model if self.family == "gaussian" else f"{self.family} {self.model}"
+        return f"{model} with search, {self.n:,} points, {kind} coefficients"
 
     def table(self, seed: int = 0) -> pd.DataFrame:
         """The intercept and the slopes of x1 and x2 may vary; that of x3 never does."""
@@ -28,9 +30,13 @@ class Problem:
         (east, north), X = rng.random((2, self.n)), rng.normal(size=(3, self.n))
         waves = np.sin(6 * east) * np.cos(5 * north) + (east + north) * X[0]
         y = X.sum(axis=0) + self.varying * (waves + np.sin(9 * north) * X[1])
-        y += rng.normal(size=self.n)
-        names = ["east", "north", "y", "x1", "x2", "x3"]
-        return pd.DataFrame(np.column_stack([east, north, y, X.T]), columns=names)
+        noise, people = rng.normal(size=self.n), rng.uniform(1, 9, self.n)
+        if self.family == "poisson":
+            y = rng.poisson(people * np.exp(0.25 * y))
+        else:
+            y = y + noise if self.family == "gaussian" else 0.5 * y > rng.logistic(size=self.n)
+        names = ["east", "north", "y", "people", "x1", "x2", "x3"]
+        return pd.DataFrame(np.column_stack([east, north, y, people, X.T]), columns=names)
 
 
 def race(problem: Problem, folder: Path, peer: bool = True) -> None:
@@ -38,7 +44,7 @@ def race(problem: Problem, folder: Path, peer: bool = True) -> None:
     contenders = [Contender("nearfit", sys.executable, "gwr_nearfit.py")]
     if peer:
         contenders.append(Contender("mgwr", python_with("mgwr"), "gwr_mgwr.py", approximate=True))
-    compare(str(problem), contenders, (folder / "data.csv", problem.model), 0.0)
+    compare(str(problem), contenders, (folder / "data.csv", problem.model, problem.family), 0.0)
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Design:
     nugget: float = 0.3
     wave: float = 0.0  # both slopes are this times a wave with one crest and one trough
     draws: int = 200
+    family: str = "gaussian"  # for the others, y moves the log mean or log odds by half its size
 
     def draw(self, seed: int) -> pd.DataFrame:
         random = np.random.default_rng([seed, 1])
@@ -65,13 +72,19 @@ class Design:
         b, (east, north) = random.normal(size=self.n), places.T
         y += self.wave * (a * np.sin(np.pi * east / 50) + b * np.sin(np.pi * north / 50))
         table = pd.DataFrame({"east": east, "north": north, "a": a, "b": b, "y": y})
+        if self.family == "poisson":
+            table["people"] = random.lognormal(1.5, 0.7, self.n)
+            table["y"] = random.poisson(table["people"] * np.exp(y / 2))
+        elif self.family == "binomial":
+            table["y"] = 1 * (y / 2 > random.logistic(size=self.n))
         return nf.read(table, coords=("east", "north"), crs="planar")
 
     def rejections(self, draws: int, errors: str = "calibrated") -> np.ndarray:
         """For the intercept, a and b: how often any site is significant, and the term varies."""
-        found = []
+        found, settings = [], {"errors": errors, "family": self.family}
+        settings |= {"exposure": "people"} if self.family == "poisson" else {}
         for seed in range(draws):
-            result = nf.fit("y ~ a + b", self.draw(seed), self.model, errors=errors, seed=seed)
+            result = nf.fit("y ~ a + b", self.draw(seed), self.model, seed=seed, **settings)
             found.append([result.state.significant.any(axis=0), result.tests["p"] <= 0.05])
         return np.mean(found, axis=0)
 
@@ -88,10 +101,17 @@ DESIGNS = {
 }
 
 
-def calibration(_: Path | None = None) -> None:
+COUNT_DESIGNS = {
+    "poisson": Design(family="poisson"),
+    "binomial, n = 400": Design(n=400, family="binomial"),
+    "poisson, slopes of 0.3 sin": Design(family="poisson", wave=0.6, draws=60),
+}
+
+
+def calibration(_: Path | None = None, designs: dict[str, Design] = DESIGNS) -> None:
     print("| Design | Draws | Any site significant | Varies |\n|---|---|---|---|")
-    for name, errors in (next(iter(DESIGNS)), "classical"), *((n, "calibrated") for n in DESIGNS):
-        design, label = DESIGNS[name], name + ", `errors=classical`" * (errors == "classical")
+    for name, errors in (next(iter(designs)), "classical"), *((n, "calibrated") for n in designs):
+        design, label = designs[name], name + ", `errors=classical`" * (errors == "classical")
         rates = design.rejections(design.draws, errors)
         cells = (" / ".join(f"{100 * rate:.0f}" for rate in row) for row in rates)
         print(f"| {label} | {design.draws} | {' | '.join(cells)} |", flush=True)
@@ -100,9 +120,12 @@ def calibration(_: Path | None = None) -> None:
 CASES = {
     "gwr-5k": partial(race, Problem(5_000)),
     "gwr-5k-constant": partial(race, Problem(5_000, varying=False)),
+    "gwr-poisson-5k": partial(race, Problem(5_000, family="poisson")),
+    "gwr-binomial-5k": partial(race, Problem(5_000, family="binomial")),
     "mgwr-2k": partial(race, Problem(2_000, "mgwr")),
     "gwr-200k": partial(race, Problem(200_000), peer=False),
     "gwr-1m": partial(race, Problem(1_000_000), peer=False),
     "gwr-1m-constant": partial(race, Problem(1_000_000, varying=False), peer=False),
     "gwr-calibration": calibration,
+    "gwr-count-calibration": partial(calibration, designs=COUNT_DESIGNS),
 }

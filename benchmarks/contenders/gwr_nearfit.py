@@ -1,4 +1,4 @@
-"""Arguments: DATA MODEL."""
+"""Arguments: DATA MODEL FAMILY."""
 
 import sys
 
@@ -7,8 +7,10 @@ from stopwatch import report
 
 import nearfit as nf
 
-path, model = sys.argv[1:]
+path, model, family = sys.argv[1:]
 table = pd.read_csv(path)
+settings = {"errors": "classical", "family": family}
+settings |= {"exposure": "people"} if family == "poisson" else {}
 
 
 def prepare(rows=None):
@@ -16,7 +18,7 @@ def prepare(rows=None):
 
 
 def fit(frame):
-    return nf.fit("y ~ x1 + x2 + x3", frame, model, errors="classical").summarised.fit["aicc"]
+    return nf.fit("y ~ x1 + x2 + x3", frame, model, **settings).summarised.fit["aicc"]
 
 
 fit(prepare(450))

@@ -64,16 +64,18 @@ def simulated_paths(
     steps = np.unique(horizon[horizon >= horizon[unknown].min(initial=np.inf)])
     if len(steps) < 2 or not np.array_equal(sample.numbers(name), sample.y):
         return None
-    places = _places(fit, frame)
+    places, slopes_only = _places(fit, frame), replace(sample.design.encoder, effects=())
     outcomes, predictors = np.tile(observed, (_PATHS, 1)), np.full((len(frame), _PATHS), np.nan)
+    plain = pd.DataFrame({n: frame[cells.find_column(frame, n)] for n in slopes_only.columns})
+    plain.attrs = frame.attrs
     random, units = np.random.default_rng([sample.setting.seed, 7]), _by_unit(fit, frame)
 
-    def along(path: int) -> pd.DataFrame:
+    def along(path: int, rows: pd.DataFrame = plain) -> pd.DataFrame:
         found = around.worked_out(table.assign(**{name: outcomes[path]}), terms)
-        return frame.assign(**{term.text: found[term.text].to_numpy()[position] for term in terms})
+        return rows.assign(**{term.text: found[term.text].to_numpy()[position] for term in terms})
 
     for step in steps:
-        targets = Targets(along(0), places, units[horizon[units] == step])
+        targets = Targets(along(0, frame), places, units[horizon[units] == step])
         targets = targets.take(np.asarray(np.isfinite(targets.encode(sample).X).all(axis=1)))
         if not len(targets):
             continue
@@ -81,13 +83,14 @@ def simulated_paths(
         eta = special.logit(first.draws) if first.trials is not None else np.log(first.draws)
         draws = eta.mean(axis=1)[:, None] + eta.std(axis=1)[:, None] * _SHOCKS
         if step > steps[0]:
-            each = (replace(targets, source=along(path)) for path in range(_PATHS))
-            trends = np.column_stack([NewRows.of(fit, one).linked().trend for one in each])
+            own, tables = NewRows.of(fit, targets), [along(at).iloc[rows] for at in range(_PATHS)]
+            each = np.split(slopes_only.encode(pd.concat(tables)).X, _PATHS)
+            trends = np.column_stack([replace(own, X=X).linked().trend for X in each])
             predictors[rows] = draws = draws + trends - trends[:, :1]
         chances = random.permuted(np.tile(_CHANCES, (len(rows), 1)), axis=1)
         blank = unknown[rows]
         outcomes[:, position[rows[blank]]] = _counts(first, draws, chances)[blank].T
-    return along(_PATHS // 2), predictors
+    return along(_PATHS // 2, frame), predictors
 
 
 def _places(fit: Point, frame: pd.DataFrame) -> Locations | None:
