@@ -233,7 +233,7 @@ class MixedLinearFit(MixedFit, LikelihoodFit):
         # In a new period no neighbour's error is known; a new unit has no known neighbours at all.
         e = self.residuals
         spread = sample.system.solve(sum(self.spatial.values()), e)
-        variance[panel.steps > 0] *= max(spread @ spread / (e @ e), 1)
+        variance[panel.steps > 0] *= max(float(spread @ spread / (e @ e)), 1.0)
         alone = np.var(sample.net - sample.X @ self.beta[: len(sample.names)])
         variance = np.where(panel.unit < 0, np.maximum(variance, alone), variance)
         return Prediction(mean, np.sqrt(variance), df, own.flags | new.flags)
