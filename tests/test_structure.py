@@ -20,7 +20,7 @@ UPWARDS = {"nearfit.models.display": "nearfit.report.", "nearfit.models.result":
 PRIVATE = {
     "nutpie": (r"nutpie\.\w+ import|CompiledPyMCModel", "numerics/sampling/car_sampler.py"),
     "scikit-learn": (
-        r"sklearn[\w.]*(\._| import _)|\._predictors|\._baseline_prediction|\.tree_\b",
+        r"sklearn[\w.]*(\._| import _)|(?<!self)\._predictors|\._baseline_prediction|\.tree_\b",
         "models/learners/trees/scikit.py",
     ),
     "numba": (r"numba\.(core|cpython|np)\b|cgutils|llvmlite", "numerics/vector_kernels.py"),

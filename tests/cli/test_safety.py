@@ -88,7 +88,7 @@ def test_users_text_stays_text_in_every_output(run, tmp_path, monkeypatch, comma
     monkeypatch.setattr(
         show,
         "write_report",
-        lambda shown, path, line: [write(shown, path.with_suffix(each), line) for each in LIVE],
+        lambda shown, path, *rest: [write(shown, path.with_suffix(each), *rest) for each in LIVE],
     )
     printed = run(command, "data.parquet", *COMMANDS[command], "report.html")
     assert "<zq>" in printed.out

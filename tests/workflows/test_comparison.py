@@ -21,13 +21,13 @@ FORMULA = "y ~ a + b"
 
 @dataclass(frozen=True)
 class Fragile(Model):
-    """Least squares that cannot do without the first row."""
+    """Least squares that cannot do without the first row, unless it has few rows."""
 
     name: ClassVar[str] = "fragile"
     title: ClassVar[str] = "Fragile"
 
     def fit(self, sample):
-        if 0 not in sample.design.rows:
+        if 0 not in sample.design.rows and sample.n >= 200:
             raise ZeroDivisionError("the first row is missing")
         return nf.OLS().fit(sample)
 

@@ -22,6 +22,10 @@ from nearfit.resampling.validation import Failure, Trial, run_trial, training_sc
 
 Splits = str | Split | Iterable[str | Split] | None
 NEAR, FAR = "random:5", "blocks:5"
+_NOT_WIDENED = (
+    "Coverage here is that of the models' own intervals. Predictions widen them in new areas and "
+    "later periods, which compare measures."
+)
 _MOST_FORWARD_FOLDS = 5
 _BOUNDS = ("prediction", "low", "high")
 
@@ -133,9 +137,16 @@ def read_splits(split: Splits) -> list[Split]:
 
 @one_blas_thread()
 def compare_models(
-    models: Mapping[str, Model], sample: Sample, split: Splits = None, level: float = 0.9
+    models: Mapping[str, Model],
+    sample: Sample,
+    split: Splits = None,
+    level: float = 0.9,
+    widen: bool = True,
 ) -> Comparison:
-    """Refit the models on the folds of each split: by default, near the data and in a new area."""
+    """Refit the models on the folds of each split: by default, near the data and in a new area.
+
+    To ``widen`` the intervals as ``predict`` does takes several more refits in each fold.
+    """
     tails(level)  # A bad level is refused once, and so are bad weights.
     if sample.has_neighbours:
         _ = sample.graph
@@ -148,10 +159,10 @@ def compare_models(
         follows = sample.setting.panel or any(model.is_panel for model in models.values())
         if follows and (future := panel_split(sample)):
             plans.insert(0, (future, future.folds(sample)))
-    trials = tuple(run_trial(models, sample, one, folds, level) for one, folds in plans)
+    trials = tuple(run_trial(models, sample, one, folds, level, widen) for one, folds in plans)
     if not any(trial.fits for trial in trials):
         raise DataError(" ".join(map(str, trials[0].failures)))
-    return Comparison(sample, trials, level, remarks)
+    return Comparison(sample, trials, level, remarks if widen else (*remarks, _NOT_WIDENED))
 
 
 def panel_split(sample: Sample) -> Split | None:

@@ -154,12 +154,15 @@ def run_trial(
     split: Split,
     folds: Sequence[Fold],
     level: float,
+    widen: bool = True,
 ) -> Trial:
     """A thread holds one fold's sample and one fit at a time; only predictions outlive them."""
     task = f"Validating on {split}"
     announce(task, 0, len(folds))
     distances, outcomes = [], []
-    for distance, by_model in each(lambda fold: _run_fold(models, sample, fold, level), folds):
+    for distance, by_model in each(
+        lambda fold: _run_fold(models, sample, fold, level, widen), folds
+    ):
         distances.append(distance)
         outcomes.append(by_model)
         announce(task, min(len(outcomes), len(folds) - 1), len(folds))
@@ -183,7 +186,7 @@ def run_trial(
 
 
 def _run_fold(
-    models: Mapping[str, Candidate], sample: Sample, fold: Fold, level: float
+    models: Mapping[str, Candidate], sample: Sample, fold: Fold, level: float, widen: bool
 ) -> tuple[Floats, Mapping[str, FoldFit | str]]:
     """The held-out rows' distances, and each model's fit or the cause of its failure."""
     targets = Targets.held_out(sample, fold.test)
@@ -195,7 +198,7 @@ def _run_fold(
     with listening(None):  # A model's own steps would drown the count of folds.
         for name, model in models.items():
             try:
-                outcomes[name] = _fit_fold(model, training, targets, level)
+                outcomes[name] = _fit_fold(model, training, targets, level, widen)
             except DataError as error:
                 outcomes[name] = str(error)
             except Exception as error:  # Anyone's regressor may be here, raising anything.
@@ -203,9 +206,11 @@ def _run_fold(
     return distance_to_data(training, targets), outcomes
 
 
-def _fit_fold(model: Candidate, training: Sample, targets: Targets, level: float) -> FoldFit:
+def _fit_fold(
+    model: Candidate, training: Sample, targets: Targets, level: float, widen: bool
+) -> FoldFit:
     fitted = model.fit(training)
-    prediction, low, high = predict_with_intervals(model, fitted, targets, level)
+    prediction, low, high = predict_with_intervals(model, fitted, targets, level, widen)
     if blank := np.sum(~np.isfinite(prediction.mean) | np.isnan(low) | np.isnan(high)):
         raise DataError(f"it left {blank:,} of {len(targets):,} held-out rows unpredicted.")
     flags = targets.encode(training).flags | prediction.flags

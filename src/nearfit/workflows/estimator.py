@@ -42,7 +42,7 @@ class Estimator(RegressorMixin, BaseEstimator):
     model : a name, a specification or a scikit-learn regressor.
     formula : the right side; by default it has every column that plays no other part.
     coords, crs : two names or positions of columns, east first, and their reference system.
-    weights, scaling, islands, id, weights_id, time, seed : as for :func:`nearfit.fit`.
+    weights, scaling, islands, id, weights_id, time, seed, others : as for :func:`nearfit.fit`.
     settings : the model's own fields, which ``model__FIELD`` also sets.
 
     Examples
@@ -66,6 +66,7 @@ class Estimator(RegressorMixin, BaseEstimator):
         weights_id: str | None = None,
         time: str | None = None,
         seed: int = 0,
+        others: Any = None,
         settings: dict[str, Any] | None = None,
     ) -> None:
         self.model = model
@@ -79,6 +80,7 @@ class Estimator(RegressorMixin, BaseEstimator):
         self.weights_id = weights_id
         self.time = time
         self.seed = seed
+        self.others = others
         self.settings = settings
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

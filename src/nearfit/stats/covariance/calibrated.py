@@ -5,7 +5,7 @@ say. docs/inference.md gives the method, and the sizes that the constants here r
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -30,9 +30,15 @@ class Widest(Law):
 
     mixtures: list[Mixture]
     usual: Student
+    _criticals: dict[int, float] = field(default_factory=dict)
 
     def tail(self, wald: float, restrictions: int) -> float:
         return min(max(each.tail(wald, restrictions) for each in self.mixtures), 1.0)
+
+    def critical(self, restrictions: int) -> float:
+        if restrictions not in self._criticals:
+            self._criticals[restrictions] = super().critical(restrictions)
+        return self._criticals[restrictions]
 
     def inflation(self, restrictions: int) -> float:
         return self.critical(restrictions) / self.usual.critical(restrictions)

@@ -29,6 +29,10 @@ class Law(ABC):
         root = brentq(lambda t: self.tail(t * t, restrictions) - (1 - LEVEL), 0, high**0.5)
         return float(root**2)
 
+    def for_any(self, jacobian: Floats, variance: Floats) -> "Law":
+        """As the ``law`` of an `Uncertainty` in which every function has this one."""
+        return self
+
     def inflation(self, restrictions: int) -> float:
         """What the covariance is multiplied by where a standard error or a statistic is shown."""
         return 1.0
@@ -70,7 +74,7 @@ class Uncertainty:
     names: dict[str, int]
     values: Floats
     covariance: Floats
-    law: Callable[[Floats, Floats], Law] = lambda *_: Student()
+    law: Callable[[Floats, Floats], Law] = Student().for_any
 
     def spread(self, jacobian: Floats) -> Floats:
         used = np.flatnonzero(jacobian.any(axis=0))

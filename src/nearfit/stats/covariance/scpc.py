@@ -108,7 +108,7 @@ class Components:
         """For ``value`` = gradient'beta in least squares."""
         u = (space.Q @ (gradient @ space.root_inverse))[:, None]
         meat, law = self.meat(u * residuals[:, None]), self.law(u, space.residuals)
-        return Uncertainty({}, np.array([value]), meat, lambda *_: law).quantity(value, np.ones(1))
+        return Uncertainty({}, np.array([value]), meat, law.for_any).quantity(value, np.ones(1))
 
 
 _known: Memo[Components] = Memo(3)

@@ -112,7 +112,9 @@ def _score(kind: Kind, recommended: str, part: Callable[[], Sample]) -> Comparis
     if kind.sample.setting.panel and (split := panel_split(kind.sample)) is None:
         raise DataError("that needs four periods.")
     names = [next(iter(kind.results)), recommended, *kind.rivals(recommended)]
-    return compare_models({name: kind.results[name].model for name in names}, part(), split)
+    return compare_models(
+        {name: kind.results[name].model for name in names}, part(), split, widen=False
+    )
 
 
 def _part(sample: Sample, remarks: list[str]) -> Sample:

@@ -151,8 +151,8 @@ class FieldFit(Fitted):
     @property
     def textbook(self) -> Uncertainty:
         """That of GLS."""
-        names, law = {name: j for j, name in enumerate(self.sample.names)}, Student(self._df)
-        return Uncertainty(names, self.beta, self.beta_covariance, lambda *_: law)
+        names = {name: j for j, name in enumerate(self.sample.names)}
+        return Uncertainty(names, self.beta, self.beta_covariance, Student(self._df).for_any)
 
     @cached_property
     def uncertainty(self) -> Uncertainty:
