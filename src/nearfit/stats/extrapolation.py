@@ -32,7 +32,7 @@ def extrapolate(times: Floats, values: Floats, later: Floats) -> tuple[Floats, F
     a, b = np.append(t[:n], 0.0)[:, None], t[None, :]
 
     def of_differences(by_lag: Floats, from_last: Floats) -> Floats:
-        """For a stationary part of unit variance: (n + 1, n + steps), the last row the variances."""
+        """Of a stationary part of unit variance: (n + 1, n + steps), the variances last."""
         found = by_lag - from_last - np.append(from_last[:n], 1.0)[:, None] + 1
         found[-1] = 2 - 2 * from_last
         return found

@@ -151,7 +151,7 @@ class LocalLikelihood:
             step[:, at] = np.where(overshot, last / 2, share * newton)
             promised[at] = np.where(overshot, promised[at] / 2, share * gain)
             most = limit if isinstance(limit, float) else limit[:, at]
-            lost[at] = ~overshot & (np.diagonal(inverse).T > most).any(axis=0)
+            lost[at] = ~overshot & (inverse.diagonal().transpose() > most).any(axis=0)
             going[at] = ~lost[at] & (overshot | (np.abs(newton).max(axis=0) > tolerance))
             if not going.any():
                 break

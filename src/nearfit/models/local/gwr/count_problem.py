@@ -145,7 +145,7 @@ class CountDesign(LocalDesign):
         return self._moved(((peaks.departures[:, site] - step).T[stop_of_row] * self.plain).sum(1))
 
     def searched_bandwidth(self, criterion: str, quasi: bool) -> float:
-        """With ``quasi``, AICc allows for a dispersion above 1, which narrow windows would chase."""
+        """With ``quasi``, AICc allows for overdispersion, which narrow windows would chase."""
         announce("Choosing a bandwidth")
         (n, p), windows = self.plain.shape, self.windows
         tried: dict[float, Floats] = {}

@@ -147,7 +147,7 @@ class CountGWRFit(WindowedFit):
         departures, held, covariance = self._fits_at(points)
         new = target_response(self.sample, targets, self.exposure, self.trials)
         z, extra = problem.standardised(encoded.X).T, self._extra_variance
-        flags = encoded.flags | new.flags | {"shrunk towards the global fit": held.any(axis=0)}
+        flags = encoded.flags | new.flags | {"shrunk towards the global fit": held.sum(axis=0) > 0}
         return CountPrediction.of_regression(
             self.family,
             (z * (problem.beta[:, None] + departures)).sum(axis=0) + new.offset,

@@ -31,9 +31,9 @@ def with_later_effects(rows: NewRows) -> tuple[NewRows, Floats, Floats]:
     fit, sample = rows.fit, rows.fit.sample
     change, variance = np.zeros((2, len(rows.targets)))
     columns = [each.columns for each in sample.design.encoder.effects]
-    if (sample.setting.time,) not in columns:
+    if (period := (sample.setting.time or "",)) not in columns:
         return rows, change, variance
-    at, horizon = columns.index((sample.setting.time,)), Footprint(sample).horizon(rows.targets)
+    at, horizon = columns.index(period), Footprint(sample).horizon(rows.targets)
     if not (later := horizon > 0).any():
         return rows, change, variance
     times, first = np.unique(sample.times.values, return_index=True)

@@ -69,4 +69,4 @@ def lag_correction(problem: Problem, at: Distribution, Z: Floats, penalty: Float
     left = 1 - np.maximum(periods[:, None] - lags, 0).sum(axis=1) / periods**2
     later /= (left * np.bincount(unit, information[order]))[unit, None]
     curvature = within.T @ within + np.diag(penalty) + later.T @ weighted
-    return np.linalg.lstsq(curvature, later.T @ at.score[order])[0]
+    return np.linalg.lstsq(curvature, later.T @ at.score[order])[0].astype(float)
