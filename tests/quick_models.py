@@ -29,6 +29,8 @@ def quick(model):
         return replace(found, members=[quick(each) for each in found.members], split="random:2")
     if hasattr(found, "learner"):
         return replace(found, learner=quick(found.learner))
+    if (vars(found).get("leaf") or 0) > 20:  # The tables here would hold only four such leaves.
+        found = replace(found, leaf=20)
     return replace(found, trees=40) if hasattr(found, "trees") else found
 
 

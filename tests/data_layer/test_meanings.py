@@ -201,3 +201,11 @@ def test_yes_is_no_amount(sales):
     result = nf.fit("price ~ area", sales.assign(area=INCOMES), "ols")
     with pytest.raises(nf.DataError, match="where a number is needed"):
         result.predict(sales.assign(area="yes"))
+
+
+def test_a_far_group_s_measurement_is_no_code():
+    level = np.repeat([-31.13097082718401, 0.1123, 0.2345, 0.3456, 0.4567, 0.5678, 0.6789], 6)
+    table = pd.DataFrame({"z": level, "y": np.random.default_rng(0).normal(size=42)})
+    assert nf.fit("y ~ z", table).n == 42
+    with pytest.raises(nf.DataError, match="looks like a code"):
+        nf.fit("y ~ z", table.assign(z=np.where(level < 0, -31, level)))

@@ -117,7 +117,9 @@ def suspected_codes(
     # A defined column's codes are sought in its sources, where `missing=` can reach them.
     if name not in recorded(frame, "defined_from", {}):
         for code in _repeated_far_values(values):
-            if count := int(np.count_nonzero((values == code) & rows)):
+            # Nobody writes a code with many decimals; a group's measurement has them.
+            is_round = abs(code - round(code, 3)) <= 1e-7 * abs(code)
+            if is_round and (count := int(np.count_nonzero((values == code) & rows))):
                 found.setdefault(code, (count, "far from its other values"))
     yield from ((code, *rest) for code, rest in found.items())
 

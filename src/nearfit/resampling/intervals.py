@@ -77,7 +77,7 @@ def widening_factors(fit: WithIntervals, targets: Targets, kind: Calibration | N
 def predict_with_intervals(
     model: Learner, fitted: Predictor, targets: Targets, level: float, widen: bool = True
 ) -> tuple[Prediction, Floats, Floats]:
-    """With the intervals that ``predict`` gives by default, or as they are before they ``widen``."""
+    """With the intervals that ``predict`` gives by default, or before they ``widen``."""
     tails(level)
     fit, prediction = WithIntervals(model, fitted), fitted.predict(targets)
     kind = fit.calibration if prediction.sd is None else None
