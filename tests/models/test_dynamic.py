@@ -34,7 +34,7 @@ def estimates(result):
 
 @pytest.mark.parametrize("effects", ["unit", "time", "both"])
 def test_the_estimates_give_the_scores_their_exact_mean(effects):
-    frame, W = simulate(tau=0.3, rho=0.2)
+    frame, W = simulate(seed=1)
     n, T = len(W), 6
     y, x = (frame[name].to_numpy().reshape(-1, n) for name in "yx")
     M = np.kron(np.eye(T) - (effects != "time") / T, np.eye(n) - (effects != "unit") / n)
@@ -121,6 +121,18 @@ def test_an_unbalanced_fit_ignores_the_outcomes_origin_and_scale():
         for rows in (frame, frame.assign(y=frame["y"] * 1e5 + 3e7))
     )
     np.testing.assert_allclose(moved, plain, atol=1e-6)
+
+
+def test_gaps_do_not_hide_the_neighbours_pull():
+    frame = simulate(units=60, periods=9)[0]
+    whole = estimates(fit(frame))
+    # Lasting levels say nothing of rho, however they differ among the neighbours that have gaps.
+    gaps = frame[
+        ~(frame["period"].between(2, 6) & ((frame["unit"] + 3 * frame["period"]) % 11 == 0))
+    ]
+    plain, spread = (estimates(fit(gaps.assign(y=gaps["y"] + k * gaps["unit"]))) for k in (0, 5))
+    np.testing.assert_allclose(spread, plain, atol=1e-4)
+    assert plain["rho"] == pytest.approx(whole["rho"], abs=0.05)
 
 
 def test_forecasts_follow_the_recursion_and_survive_saving(tmp_path):

@@ -82,7 +82,7 @@ _REGRESSION = {
         "estimators.likelihood:LikelihoodFit", "loglik null_loglik approximation"
     ),
     "dynamic": _estimator(
-        "dynamic.fitted:DynamicFit", "pull latest uncorrected trace_slope solved"
+        "dynamic.fitted:DynamicFit", "pull columns latest uncorrected trace_slope solved"
     ),
     "generalised": _estimator(
         "estimators.generalised:GeneralisedFit", "penalty theta absorbed_levels"

@@ -109,7 +109,7 @@ class Problem:
         sample, encoder, notes = self.sample, self.sample.design.encoder, []
         outcome = encoder.outcome_columns
         blank = sum(sample.design.dropped.get(f"blank or infinite {name}", 0) for name in outcome)
-        if self.model.has_rho and blank:
+        if self.model.has_rho and blank and not self.model.dynamic:
             notes.append(
                 f"The neighbours' outcome is taken over the rows that have one, as if the "
                 f"{counted(blank)} without it did not exist. If they do affect their neighbours, "

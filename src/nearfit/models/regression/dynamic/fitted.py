@@ -13,9 +13,10 @@ from nearfit.data.dates import parse_times
 from nearfit.errors import DataError
 from nearfit.models.regression.checks import within
 from nearfit.models.regression.dynamic.ahead import forecast
+from nearfit.models.regression.dynamic.gaps import Lifespans
 from nearfit.models.regression.dynamic.long_run import long_run_impacts, persistence
 from nearfit.models.regression.dynamic.scores import CorrectedScores
-from nearfit.models.regression.dynamic.terms import ObservedOutcomes, past_terms_of
+from nearfit.models.regression.dynamic.terms import past_terms_of
 from nearfit.models.regression.fitted import RegressionFit
 from nearfit.models.regression.forms import Form, Spread
 from nearfit.models.regression.problem import Problem
@@ -32,13 +33,15 @@ from nearfit.stats.inference import LEVEL, Quantity, Test
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DynamicFit(RegressionFit):
-    """``pull`` is Wy over all observed outcomes, and ``latest`` each unit's in the last period.
+    """``pull`` is Wy, and ``columns`` are the regressors if gaps had to be filled for them.
+    ``latest`` is each unit's outcome in the last period.
 
     ``uncorrected`` holds tau, eta and rho before the correction, which is ``solved`` if it set the
     scores to zero. ``trace_slope`` is that of `CorrectedScores.traces`.
     """
 
     pull: Floats | None
+    columns: Floats | None
     latest: Floats
     uncorrected: Floats
     trace_slope: float
@@ -52,9 +55,15 @@ class DynamicFit(RegressionFit):
             raise DataError(
                 f"The effects leave nothing of {own}. A dynamic panel needs more periods."
             )
-        observed = ObservedOutcomes.of(problem.sample)
-        pull, system = observed.neighbours() if model.has_rho else (None, None)
-        scores = CorrectedScores(problem, pull)
+        sample, spans, columns = problem.sample, Lifespans.of(problem.sample), None
+        pull, system, seen = None, None, 1.0
+        if sample.has_neighbours and not sample.layout.balanced:
+            problem = _with_columns(problem, columns := spans.regressors(problem))
+            if model.has_rho:
+                pull, system, seen = spans.lag(spans.y), spans.system, spans.seen
+        elif model.has_rho:
+            pull, system = sample.graph.lag(sample.y), sample.system
+        scores = CorrectedScores(problem, pull, seen)
         start = scores.uncorrected(system)
         values, slope, solved = scores.corrected(start, system)
         e, k = scores.residuals(values), len(problem.estimated)
@@ -64,7 +73,8 @@ class DynamicFit(RegressionFit):
             sigma2=float(e @ e / scores.size),
             rhos=tuple(values[k:].tolist()),
             pull=pull,
-            latest=observed.latest(),
+            columns=columns,
+            latest=spans.latest,
             uncorrected=scores.picks @ start,
             trace_slope=float(slope),
             solved=solved,
@@ -75,6 +85,13 @@ class DynamicFit(RegressionFit):
         shapes = np.shape(self.pull), self.latest.shape, self.uncorrected.shape
         if shapes != ((self.sample.n,) * len(self.rhos), (self.sample.layout.units,), (3,)):
             raise ValueError("its past does not fit its rows")
+        if self.columns is not None and self.columns.shape != (self.sample.n, len(self.beta)):
+            raise ValueError("its regressors do not fit its terms")
+
+    @cached_property
+    def problem(self) -> Problem:
+        plain = Problem(self.model, self.sample, self.regressors)
+        return plain if self.columns is None else _with_columns(plain, self.columns)
 
     @cached_property
     def scores(self) -> CorrectedScores:
@@ -177,6 +194,14 @@ class DynamicFit(RegressionFit):
             )
         return notes
 
+    def _panel_notes(self) -> list[str]:
+        note = (
+            "The panel is unbalanced. A row that follows a gap is not fitted. In a gap, a unit is "
+            "taken to go on affecting its neighbours, at its usual level; before its first row "
+            "and after its last, not to exist."
+        )
+        return [] if self.columns is None else [note]
+
     def tests(self) -> dict[str, Test]:
         return within.tests(self, lagrange=False)
 
@@ -215,6 +240,11 @@ class DynamicFit(RegressionFit):
         assert found.sd is not None
         flags = {reason: rows[back] for reason, rows in found.flags.items()}
         return Prediction(found.mean[back], found.sd[back], found.df, flags)
+
+
+def _with_columns(problem: Problem, X: Floats) -> Problem:
+    vars(fresh := replace(problem))["X"] = X
+    return fresh
 
 
 def _refuse_unsupported(model: Regression, sample: Sample) -> None:

@@ -22,10 +22,14 @@ _SAME_RHO = 1e-5
 
 @dataclass(frozen=True, eq=False)
 class CorrectedScores:
-    """Of the estimated coefficients and then, if there is a ``pull`` Wy, of rho."""
+    """Of the estimated coefficients and then, if there is a ``pull`` Wy, of rho.
+
+    ``seen`` is the share of the weights in Wy that falls on known outcomes.
+    """
 
     problem: Problem
     pull: Floats | None
+    seen: float = 1.0
 
     @cached_property
     def bias(self) -> ScoreBias:
@@ -59,6 +63,9 @@ class CorrectedScores:
         """Compressed: they have the inner products of the real ones."""
         return self.triangle[:, -1] - self.triangle[:, :-1] @ values
 
+    def _share(self, system: SpatialSystem) -> float:
+        return self.problem.contrasts.share * self.seen * self.problem.sample.n / system.n
+
     def traces(self, system: SpatialSystem, rho: float) -> tuple[float, float]:
         """The mean of rho's score within periods, as by Lee and Yu, and its slope."""
         if system.at_bound(rho):
@@ -67,7 +74,7 @@ class CorrectedScores:
                 "corrected. Add period effects with `effects=both`, or try other weights."
             )
         contrasts = self.problem.contrasts
-        share, gain = contrasts.share * self.problem.sample.n / system.n, contrasts.gain(rho)
+        share, gain = self._share(system), contrasts.gain(rho)
         return (
             share * system.trace(rho) - contrasts.periods * gain,
             share * system.trace_product(rho, rho) - contrasts.periods * gain**2,
@@ -80,7 +87,7 @@ class CorrectedScores:
         if system is None:
             return linalg.solve_triangular(R[:k, :k], R[:k, k])
         contrasts = self.problem.contrasts
-        share = contrasts.share * sample.n / system.n
+        share = self._share(system)
 
         def profile(rho: float) -> float:
             squares = (R[k, k + 1] - rho * R[k, k]) ** 2 + R[k + 1, k + 1] ** 2
