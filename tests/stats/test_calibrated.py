@@ -1,4 +1,4 @@
-"""Calibrated errors: their level and width by simulation, and what they make of each kind of data."""
+"""Calibrated errors: their level and width by simulation, on each kind of data."""
 
 import numpy as np
 import pandas as pd
