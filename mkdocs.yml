@@ -53,6 +53,7 @@ nav:
       - CAR: car.md
       - Lag probit: probit.md
       - Panels: panels.md
+      - Dynamic panels: dynamic-panels.md
       - Counts over time: count-panels.md
       - Random effects: random-effects.md
       - GWR: gwr.md

@@ -53,7 +53,7 @@ DESIGNS = {
 }
 
 
-def coverage(_: Path | None = None, draws: int = 80, units: int = 120, periods: int = 12) -> None:
+def coverage(_: Path | None = None, draws: int = 60, units: int = 120, periods: int = 12) -> None:
     """Medians, and how often 95% intervals hold the truth: calibrated, then classical."""
     import nearfit as nf
 

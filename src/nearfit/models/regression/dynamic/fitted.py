@@ -179,7 +179,7 @@ class DynamicFit(RegressionFit):
         if not self.solved:
             notes.append(
                 "No estimates remove the whole bias, as happens with few periods and a very "
-                "persistent outcome. These come nearest, and their intervals say little."
+                "persistent outcome. Neither these nor their intervals can be trusted."
             )
         if found.estimate >= 1:
             notes.append(
