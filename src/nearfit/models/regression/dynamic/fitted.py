@@ -82,7 +82,8 @@ class DynamicFit(RegressionFit):
 
     def check(self) -> None:
         super().check()
-        shapes = np.shape(self.pull), self.latest.shape, self.uncorrected.shape
+        pulled = () if self.pull is None else self.pull.shape
+        shapes = pulled, self.latest.shape, self.uncorrected.shape
         if shapes != ((self.sample.n,) * len(self.rhos), (self.sample.layout.units,), (3,)):
             raise ValueError("its past does not fit its rows")
         if self.columns is not None and self.columns.shape != (self.sample.n, len(self.beta)):
