@@ -268,3 +268,17 @@ def test_parcels_are_valued_each_alone_and_publishing_refuses_the_sales_terms():
     assert_allclose(whole[:5], part)
     with pytest.raises(nf.DataError, match="single sale"):
         nf.value(formula, sales, publish=True, **options)
+
+
+@pytest.mark.parametrize("term", ["L(W(y))", "W(L(y))"])
+def test_a_period_with_no_values_gives_no_neighbours_mean(term):
+    random = np.random.default_rng(0)
+    year, unit = np.divmod(np.arange(160), 20)
+    east, north = random.uniform(0, 100, (2, 20))[:, unit]
+    columns = {"unit": unit, "year": year, "east": east, "north": north}
+    rows = pd.DataFrame(columns).assign(y=random.normal(size=160))
+    options = {"id": "unit", "time": "year", "coords": ("east", "north"), "crs": "planar"}
+    result = nf.fit(f"y ~ {term}", rows[year < 6], "panel", **options)
+    assert result.n == 100
+    known = result.predict(rows[year >= 6].drop(columns="y"))["prediction"].notna()
+    assert known.tolist() == [True] * 20 + [False] * 20

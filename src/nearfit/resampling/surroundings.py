@@ -120,6 +120,9 @@ class NeighbourRows:
         if not known.any():
             raise DataError(f"No row has both the values and the place that {term.text} needs.")
         found, empty = self.gather(term, values[:, None], known)
+        if empty.any() and not term.of:  # In a period with no values, a mean is unknown, not empty.
+            unknown = empty & ~np.isin(self._periods, self._periods[known])
+            found[unknown], empty = np.nan, empty & ~unknown
         mean = self.rules.fills.setdefault(term.text, float(values[known].mean()))
         fill = term.options.get("empty", mean)
         return np.where(empty, np.nan if fill == "drop" else fill, found[:, 0]), empty
