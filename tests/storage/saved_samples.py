@@ -47,6 +47,8 @@ SAMPLES = {
     "ols-clustered": ("baltimore", "PRICE ~ NROOM + log(SQFT)", "ols", {"cluster": "NSTOR"}),
     "knn-traits": ("baltimore", "log(PRICE) ~ AGE + log(SQFT)", "knn", {"traits": True}),
     "local-clusters": ("baltimore", "log(PRICE) ~ AGE", "local", {"clusters": 4, "second": 8}),
+    "ols-random": ("baltimore", "log(PRICE) ~ SQFT + (1 | NROOM)", "ols", {"rows": "all"}),
+    "lag-regimes": (*CRIME, "lag", {"by": "NSA"}),
     "lag-iv": (*CRIME, "lag-iv", {"errors": "robust"}),
     "lag-iv-several": (*CRIME, "lag-iv", {"lags": "queen,block:NSA"}),
     "sac-gmm": (*CRIME, "sac-gmm", {}),

@@ -1,6 +1,6 @@
 """A fitted model, as users hold it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -188,7 +188,7 @@ class Result(Displayable, Predicting):
         if weights is not None and not self.model.uses_weights:
             raise DataError(f"A {self.model.name} model uses no spatial weights. Leave them out.")
         frame = read_like(self.sample, new, coords, crs, self.model.columns(), weights=weights)
-        predict = (
+        predict: Callable[..., Any] = (
             self.state.predict
             if method == "best"
             else partial(self.state.predict_by, method=method)

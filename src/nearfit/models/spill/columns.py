@@ -65,7 +65,7 @@ class AveragedColumns:
         standing &= ~common | (np.cumsum(standing & common) <= room)
         if room < 1 or not standing.any():
             raise DataError("the rows are too few to tell own effects from the neighbours'.")
-        X = means.centred[np.ix_(sample.design.rows, own)]
+        X = means.centred[np.ix_(sample.design.rows, np.array(own, np.intp))]
         blocks, pairs = [X[:, :0]], [(j, -1) for j in own]
         for j in averaged:
             offered = means.offered(j)

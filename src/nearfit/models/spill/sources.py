@@ -22,7 +22,7 @@ def on_every_row(sample: Sample) -> Floats:
     source, encoder = sample.source, replace(sample.design.encoder, effects=(), offsets=())
     X, origins = encoder.encode(source).X, cells.recorded(source, "defined_from", {})
     for name in encoder.numeric_columns:
-        columns = [name in used for used in encoder.variables_of]
+        columns = np.array([name in used for used in encoder.variables_of])
         for read in {name, *origins.get(name, ())} & set(source.columns):
             X[np.ix_(sample.codes_in(read, source[read]), columns)] = np.nan
     X[sample.design.rows] = sample.X
@@ -36,7 +36,9 @@ def with_unfitted(sample: Sample) -> Sample:
         return sample
     X, fitted = on_every_row(sample), np.zeros(len(source), bool)
     fitted[design.rows] = True
-    usable = np.isfinite(X[:, [bool(used) for used in design.encoder.variables_of]]).any(axis=1)
+    usable = np.asarray(
+        np.isfinite(X[:, [bool(used) for used in design.encoder.variables_of]]).any(axis=1)
+    )
     if sample.places is not None:
         usable &= ~sample.places.blank
     for name in filter(None, (setting.id, setting.time)):
