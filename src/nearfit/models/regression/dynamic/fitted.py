@@ -155,6 +155,10 @@ class DynamicFit(RegressionFit):
         past, found = past_terms_of(self.sample), super().impacts_by_order(orders)
         return {key: each for key, each in found.items() if key[0] not in past}
 
+    def effects(self, frame: pd.DataFrame) -> dict[str, Impact]:
+        past = past_terms_of(self.sample)
+        return {name: each for name, each in super().effects(frame).items() if name not in past}
+
     def summarise(self) -> Summary:
         return replace(super().summarise(), impacts=self.impacts() if self.is_stable else {})
 

@@ -16,6 +16,7 @@ def has_random_effects(model: Regression, sample: Sample) -> bool:
 def fit_mixed(model: Regression, sample: Sample) -> RegressionFit:
     encoder, settings, counted = sample.design.encoder, vars(model), model.family != "gaussian"
     refused = {
+        "`dynamic=true`, which needs `effects=unit`": settings.get("dynamic"),
         "absorbed effects. Write those as C(group) terms": encoder.effects,
         f"`effects={model.effects}`. Give `effects=random`, and any periods as C(period)": (
             model.effects not in (None, "random")
@@ -26,7 +27,6 @@ def fit_mixed(model: Regression, sample: Sample) -> RegressionFit:
         "instruments. Absorb the groups instead": encoder.endogenous,
         "a filter": settings.get("filter", "none") != "none",
         "regimes. Leave out `by=`, and write C(regime) * x": settings.get("by"),
-        "`dynamic=true`, which needs `effects=unit`": settings.get("dynamic"),
         "case weights in a count or binary model": counted and model.case_weights,
     }
     for what in (what for what, given in refused.items() if given):
