@@ -115,3 +115,14 @@ def test_it_saves_reports_and_predicts_whole_intervals(tmp_path):
 def test_an_exposure_needs_a_family():
     with pytest.raises(nf.DataError, match="family=poisson"):
         nf.fit(FORMULA, draw("poisson"), "gwr", exposure="size")
+
+
+@pytest.mark.parametrize("model", [nf.GWR(), nf.GWR(family="poisson"), nf.MGWR()])
+def test_repeated_units_do_not_get_a_regression_each(model):
+    random, unit = np.random.default_rng(0), np.repeat(np.arange(30), 9)
+    frame = scatter(30, 0, columns="ab").iloc[unit].reset_index(drop=True)
+    frame = frame.assign(unit=unit, a=random.normal(size=len(unit)))
+    frame["y"] = random.poisson(np.exp(2 + 0.3 * frame["a"] + random.normal(0, 0.3, 30)[unit]))
+    places = {"coords": ("east", "north"), "crs": "planar", "id": "unit"}
+    found = nf.fit("y ~ a", frame, model, errors="classical", **places).to_dict()["bandwidth"]
+    assert (found["a"] if isinstance(found, dict) else found) > 27

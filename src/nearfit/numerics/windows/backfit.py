@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, gmres
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats
 from nearfit.numerics.least_squares import ColumnSpace
-from nearfit.numerics.windows.bandwidths import aicc, best_bandwidth
+from nearfit.numerics.windows.bandwidths import aicc
 from nearfit.numerics.windows.regressions import FLAT, Inference, Units, has_intercept
 from nearfit.numerics.windows.sums import Sums, WindowColumns, Windows
 from nearfit.progress import announce
@@ -70,7 +70,7 @@ def choose_bandwidths(
             values = np.column_stack([_moments(z), z * r])
             pooled = units.pooled(values) if by_cv else None
             score = partial(_score, units, windows.columns(values), pooled, r, _must_vary(Z, j))
-            bandwidths[j] = best_bandwidth(windows, 1, score, thorough=False)
+            bandwidths[j] = units.best_bandwidth(1, score, thorough=False)
             sums = windows.sums(values, bandwidths[j]).T
             parts[:, j] = z * sums[3] * _gain(sums, _must_vary(Z, j))
             left = r - parts[:, j]

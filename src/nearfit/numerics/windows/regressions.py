@@ -1,5 +1,6 @@
 """A weighted regression in every window. Arrays of sites have the site as their last axis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ from scipy import sparse
 
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Bools, Floats, Ints
-from nearfit.numerics.windows.bandwidths import aicc
+from nearfit.numerics.windows.bandwidths import aicc, best_bandwidth
 from nearfit.numerics.windows.sums import ROUGH, Sums, Windows, weights_of
 
 # A standardised column counts as constant in a window where less of its variance is its own.
@@ -58,6 +59,7 @@ class Units:
 
     def __init__(self, windows: Windows, codes: Ints | None) -> None:
         self.windows, self.codes = windows, codes
+        self._narrowest_shared = np.inf
         if codes is None:
             return
         # A stop is one unit at one place, so that many sales of a parcel make one pair.
@@ -86,6 +88,32 @@ class Units:
         u2 = self.apart[pairs.data - 1] / np.repeat(radii2, np.diff(pairs.indptr))
         weights = weights_of(self.windows.shape, u2)
         return (sparse.csr_array((weights, pairs.indices, pairs.indptr), pairs.shape) @ pooled).T
+
+    def best_bandwidth(
+        self, terms: int, score: Callable[[float, float], float], thorough: bool = True
+    ) -> float:
+        """Skips windows that are mostly one unit. With the unit left out they score as the global
+        fit does, while the fit itself would be one regression for each unit."""
+
+        def if_shared(bandwidth: float, grain: float) -> float:
+            return score(bandwidth, grain) if self._are_shared(bandwidth) else np.inf
+
+        return best_bandwidth(self.windows, terms, if_shared, thorough)
+
+    def _are_shared(self, bandwidth: float) -> bool:
+        if self.codes is None or bandwidth >= self._narrowest_shared:
+            return True
+        ones = np.ones((len(self.codes), 1))
+        pooled, columns = self.pooled(ones), self.windows.columns(ones)
+
+        def own_share(sums: Sums) -> Floats:
+            return self.own(pooled, sums.rows, sums.radii2)[0] / sums.plain[0]
+
+        shares = np.concatenate(self.windows.visit(columns, bandwidth, own_share, grain=ROUGH))
+        if np.median(shares) > 0.5:
+            return False
+        self._narrowest_shared = bandwidth
+        return True
 
 
 def _membership(groups: Ints) -> sparse.csr_array:

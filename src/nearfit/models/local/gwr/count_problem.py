@@ -14,7 +14,6 @@ from nearfit.models.regression.counts.response import Response
 from nearfit.models.regression.counts.solver import Unbounded, solve
 from nearfit.numerics.absorb import dummies, group_sums
 from nearfit.numerics.arrays import Floats
-from nearfit.numerics.windows.bandwidths import best_bandwidth
 from nearfit.numerics.windows.blocks import Anchors
 from nearfit.numerics.windows.likelihoods import LocalLikelihood, Peaks
 from nearfit.numerics.windows.regressions import LocalRegression, invert, times
@@ -30,6 +29,8 @@ _SETTLED, _NEARLY_SETTLED = 1e-6, 1e-2
 # weight of events for each term is about ten events.
 _EVENTS_A_TERM = 3
 _FOLD_RIDGE = 2.5**-2
+# With less of a window's information left, a step without the unit stays at the unit's own fit.
+_LEAST_LEFT = 0.05
 
 
 def counts_aicc(deviance: float, enp: float, n: int) -> float:
@@ -123,7 +124,10 @@ class CountDesign(LocalDesign):
         return replace(self.overall, eta=self.overall.eta + change)
 
     def left_out(self, fit: LocalCounts) -> Distribution:
-        """Each row's distribution after one Newton step towards its window without its unit."""
+        """Each row's distribution after one Newton step towards its window without its unit.
+
+        A unit that has its window to itself gets the global fit.
+        """
         anchors, peaks, n = fit.anchors, fit.peaks, len(self.y)
         units = np.arange(n) if self.units.codes is None else self.units.codes
         # A stop is one unit at one site.
@@ -140,9 +144,12 @@ class CountDesign(LocalDesign):
         weighted = z * anchors.weights(self.windows, site[stop], rows)[:, None]
         own = [group_sums(weighted * (at.information * each)[:, None], stop).T for each in z.T]
         whole = np.linalg.inv(peaks.inverse.T).T[..., site]
-        inverse = invert(whole - np.array(own), np.trace(whole))[0]
+        rest = whole - np.array(own)
+        inverse = invert(rest, np.trace(whole))[0]
         step = times(inverse, group_sums(weighted * at.score[:, None], stop).T)
-        return self._moved(((peaks.departures[:, site] - step).T[stop_of_row] * self.plain).sum(1))
+        alone = np.trace(rest) < _LEAST_LEFT * np.trace(whole)
+        departures = np.where(alone, 0.0, peaks.departures[:, site] - step)
+        return self._moved((departures.T[stop_of_row] * self.plain).sum(axis=1))
 
     def searched_bandwidth(self, criterion: str, quasi: bool) -> float:
         """With ``quasi``, AICc allows for overdispersion, which narrow windows would chase."""
@@ -169,7 +176,7 @@ class CountDesign(LocalDesign):
             scale = max(deviance / n, 1) if quasi and self.can_overdisperse else 1
             return counts_aicc(deviance / scale + n * np.log(scale), float(fit.enp.sum()), n)
 
-        return best_bandwidth(windows, p, score, thorough=windows.dense)
+        return self.units.best_bandwidth(p, score, thorough=windows.dense)
 
     def explained_deviance(self, fit: LocalCounts, bandwidth: float) -> Floats:
         """In each window, the share of the deviance about its one rate that the fit explains."""

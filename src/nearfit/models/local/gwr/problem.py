@@ -7,7 +7,6 @@ import numpy as np
 from nearfit.errors import DataError
 from nearfit.numerics.arrays import Floats
 from nearfit.numerics.least_squares import ColumnSpace
-from nearfit.numerics.windows.bandwidths import best_bandwidth
 from nearfit.numerics.windows.regressions import LocalRegression, Units, has_intercept
 from nearfit.numerics.windows.sums import Windows
 from nearfit.progress import announce
@@ -64,4 +63,4 @@ class LocalDesign:
     def common_bandwidth(self, criterion: str) -> float:
         announce("Choosing a bandwidth")
         score = self.regression.cv if self.by_cv(criterion) else self.regression.aicc
-        return best_bandwidth(self.windows, self.Z.shape[1], score)
+        return self.units.best_bandwidth(self.Z.shape[1], score)
