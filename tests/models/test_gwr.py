@@ -323,3 +323,15 @@ def test_a_window_inside_one_address_still_gives_a_report(model):
 def test_bad_settings_are_refused(model, options, words):
     with pytest.raises(nf.DataError, match=words):
         nf.fit(FORMULA, surfaces(50), model, **options)
+
+
+def test_the_levels_of_repeated_units_do_not_pass_for_a_varying_slope():
+    unit, found = np.tile(np.arange(30), 9), []
+    for random in map(np.random.default_rng, range(25)):
+        east, north = random.uniform(0, 100, (30, 2))[unit].T
+        x, level = random.normal(size=270), random.normal(size=30)[unit]
+        frame = pd.DataFrame({"unit": unit, "east": east, "north": north, "x": x})
+        frame["y"] = x + level + random.normal(size=270)
+        result = nf.fit("y ~ x", frame, "gwr", id="unit", coords=("east", "north"), crs="planar")
+        found.append(result.diagnostics.tests["varies.x"].p < 0.05)
+    assert sum(found) <= 3

@@ -112,8 +112,10 @@ class WindowedFit(Fitted):
         if self.errors == "classical":
             return ErrorFields.independent(problem.e, problem.units.codes)
         points, units = problem.windows.points, problem.units.codes
+        # Narrow windows take up units' own levels, which are noise that the draws must have too.
+        noise = self._left if units is None else problem.e
         return ErrorFields.of(
-            points, problem.Z, problem.e, self._left, units, self._random(0), problem.loadings
+            points, problem.Z, problem.e, noise, units, self._random(0), problem.loadings
         )
 
     def _random(self, stream: int) -> np.random.Generator:
