@@ -31,7 +31,7 @@ nav:
       - Analyse: analyze.md
       - Test a relationship: inference.md
       - Measure a spillover: spillover.md
-      - counterfactuals.md
+      - Ask what if: counterfactuals.md
       - Evaluate a policy: did.md
       - Find hot spots: hotspots.md
       - Predict: predicting.md

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import sys
@@ -8,6 +9,8 @@ import pytest
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# A worker holds a million long-lived objects, which each full collection would walk again.
+gc.set_threshold(50_000, 20, 50)
 
 
 class CommandLine:
@@ -43,3 +46,12 @@ def _without_nutpie():
 @pytest.fixture
 def run(capsys):
     return CommandLine(capsys)
+
+
+@pytest.fixture
+def few_refits(monkeypatch):
+    """Intervals widen by one held-out area and period, for tests that do not judge them."""
+    from nearfit.resampling import away, widening
+
+    monkeypatch.setattr(widening, "area_folds", lambda sample: away.area_folds(sample)[:1])
+    monkeypatch.setattr(widening, "later_folds", lambda sample: away.later_folds(sample)[-1:])

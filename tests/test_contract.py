@@ -124,6 +124,7 @@ def test_it_can_be_sent_to_another_process(model):
     pd.testing.assert_frame_equal(copy.predict(table(model)[TRAINING:]), predicted(model))
 
 
+@pytest.mark.usefixtures("few_refits")
 def test_held_out_outcomes_change_no_prediction_of_them(model):
     frame = table(model)[:150].assign(half=np.arange(150) % 2)
     # Only one fold has this level, so its dummy is constant in the other's training rows.
@@ -141,6 +142,7 @@ def test_held_out_outcomes_change_no_prediction_of_them(model):
         np.testing.assert_allclose(after[column][held_out], before[column][held_out], rtol=1e-9)
 
 
+@pytest.mark.usefixtures("few_refits")
 def test_pure_noise_scores_about_zero_even_when_units_repeat(model):
     units = scatter(100, 3, columns="aby").assign(unit=np.arange(100))
     sales = units.iloc[np.repeat(np.arange(100), 2)].reset_index(drop=True)

@@ -47,6 +47,7 @@ def simulated_paavo():
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(p.read_text())], ids=name)
+@pytest.mark.usefixtures("few_refits")
 def test_examples_run(page, run, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sklearn.datasets.fetch_california_housing", simulated_california)

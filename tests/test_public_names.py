@@ -29,6 +29,7 @@ def test_every_parameter_is_described(name):
 
 
 @pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.usefixtures("few_refits")
 def test_the_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = named(name).__doc__.partition("Examples\n")[2]

@@ -37,6 +37,7 @@ def sample_of(frame, formula="y ~ a", **setting):
     ["ols", "lag", "error", "gwr", "mgwr", "knn", "local", "gp", "kriging", "rf", "featured",
      "stack", "auto"],
 )  # fmt: skip
+@pytest.mark.usefixtures("few_refits")
 def test_no_model_learns_noise_from_twins(model, share, id):
     frame, new = located(repeated(noise(120), share)), located(noise(300, seed=2))
     result = nf.fit("y ~ a", frame, model=quick(model), id=id)

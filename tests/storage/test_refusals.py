@@ -58,7 +58,9 @@ def parts(tmp_path):
     return Parts(tmp_path / "altered.nearfit")
 
 
-def test_every_setting_is_spelt_out_and_one_added_later_takes_its_default(parts):
+def test_every_setting_is_spelt_out_and_one_added_later_takes_its_default(tmp_path):
+    nf.fit("CRIME ~ INC", "example:columbus", "lag").save(tmp_path / "new.nearfit")
+    parts = Parts(tmp_path / "altered.nearfit", tmp_path / "new.nearfit")
     settings = parts.record("specification")
     assert settings.keys() == {"payload", *vars(nf.Lag())}
     del settings["lag_intercept"]

@@ -88,11 +88,13 @@ def test_a_folds_outcomes_do_not_reach_its_predictions(frame):
     assert (before["prediction"] != after["prediction"])[~held].all()
 
 
+@pytest.mark.usefixtures("few_refits")
 def test_pure_noise_scores_about_zero(frame):
     noise = frame.assign(y=np.random.default_rng(3).normal(size=300))
     assert nf.compare(FORMULA, noise, "ols,lag,durbin").scores["r2"].max() < 0.02
 
 
+@pytest.mark.usefixtures("few_refits")
 def test_the_thread_count_changes_nothing(frame, monkeypatch):
     answers = []
     for threads in "13":
@@ -167,6 +169,7 @@ def test_the_command_writes_json_a_report_and_every_input_row(run, frame, tmp_pa
     assert "blocks" in run.refused(*command, "ols", "--split", "blokcs:5")
 
 
+@pytest.mark.usefixtures("few_refits")
 def test_a_spurious_regression_passes_a_random_split_and_fails_a_spatial_one():
     data, random = scatter(400, 4), np.random.default_rng(5)
     xy = data[["east", "north"]].to_numpy()
