@@ -33,6 +33,14 @@ def calibrated_errors(
     return None
 
 
+def graph_points(sample: Sample) -> Floats:
+    """Coordinates for rows that have only weights. A panel's unit keeps one place throughout."""
+    if not sample.setting.panel:
+        return along_graph(sample.graph.matrix, sample.order)
+    units = sample.layout.unit
+    return along_graph(sample.unit_graph.matrix, pd.unique(units[sample.order]))[units]
+
+
 def _several(xy: Floats) -> bool:
     for _ in range(FEWEST_PLACES - 1):
         if len(xy):
@@ -62,11 +70,7 @@ class _Gridding:
         if self.placed:
             # Degrees taken for a plane stretch the map a little, which the cells hardly see.
             return sample.locations if sample.has_distances else Locations(sample.locations.xy)
-        if not sample.setting.panel:
-            return Locations(along_graph(sample.graph.matrix, sample.order))
-        units = sample.layout.unit
-        order = pd.unique(units[sample.order])
-        return Locations(along_graph(sample.unit_graph.matrix, order)[units])
+        return Locations(graph_points(sample))
 
     def _periods(self, cells: Cells) -> Ints | None:
         """The time column's order; or else the levels of an absorbed variable, such as the year,

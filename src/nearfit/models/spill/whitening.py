@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
+from nearfit.models.calibration import graph_points
 from nearfit.models.spill.sources import by_period
 from nearfit.numerics.arrays import Floats, Ints
 from nearfit.numerics.canonical import inverse
 from nearfit.numerics.fields.vecchia import earlier_neighbours
 from nearfit.resampling.sample import Sample
-from nearfit.space.embedding import along_graph
 
 _NEIGHBOURS, _MOST_SCORED, _ROWS_AT_ONCE = 12, 1500, 5000
 # The search steps through ranges, from the map's side down, and the log odds of the field's share.
@@ -95,14 +96,7 @@ def _restricted(whitened: Floats) -> float:
 def _points(sample: Sample) -> Floats:
     if sample.places is not None:
         return sample.locations.points if sample.has_distances else sample.locations.xy
-    if not sample.setting.panel:
-        return along_graph(sample.graph.matrix, sample.order)
-    units = sample.layout.unit
-    return along_graph(sample.unit_graph.matrix, _first_seen(units[sample.order]))[units]
-
-
-def _first_seen(codes: Ints) -> Ints:
-    return np.argsort(np.unique(codes, return_index=True)[1])
+    return graph_points(sample)
 
 
 def _earlier(sample: Sample, points: Floats, order: Ints) -> Ints:
@@ -110,7 +104,7 @@ def _earlier(sample: Sample, points: Floats, order: Ints) -> Ints:
         return earlier_neighbours(points, order, _NEIGHBOURS)
     # With the units in one order throughout, their whitened effects stay sparse.
     layout, found = sample.layout, np.empty((sample.n, _NEIGHBOURS), np.intp)
-    ranks = inverse(_first_seen(layout.unit[order]))[layout.unit]
+    ranks = inverse(pd.unique(layout.unit[order]))[layout.unit]
     ends = np.bincount(layout.period).cumsum()[:-1]
     for rows in np.split(np.lexsort((ranks, layout.period)), ends):
         near = earlier_neighbours(points[rows], np.arange(len(rows)), _NEIGHBOURS)
